@@ -1,0 +1,1 @@
+"""Farfield's library and the DVC stages that run it."""

@@ -1,0 +1,1 @@
+"""What every line needs: errors, settings, files and parallel work."""

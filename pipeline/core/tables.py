@@ -1,0 +1,39 @@
+"""The CSV tables that Farfield writes, safe to open in a spreadsheet."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.core.files import write_text
+
+TEXT_COLUMNS = (
+    *("path", "domain", "class", "sha256", "cause", "role", "source", "target", "test_domain"),
+    *("event", "predicted"),
+)
+
+
+def _quote(cell: object) -> object:
+    # A spreadsheet runs a cell that starts with one of these; an apostrophe keeps it text.
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r", "'"))
+    return f"'{cell}" if risky else cell
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    safe = table.copy()
+    for column in safe.select_dtypes(exclude="number"):
+        safe[column] = safe[column].map(_quote)
+    return safe.rename(columns=_quote).to_csv(index=False, float_format="%.6g")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    write_text(path, to_csv(table))
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Read what `write_table` wrote. Names such as `007` or `NA` stay text."""
+    if path.stat().st_size <= 1:
+        return pd.DataFrame()
+    table = pd.read_csv(path, converters=dict.fromkeys(TEXT_COLUMNS, str))
+    for column in table.columns.intersection(TEXT_COLUMNS):
+        table[column] = table[column].astype(str).str.removeprefix("'")
+    return table

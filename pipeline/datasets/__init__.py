@@ -1,0 +1,1 @@
+"""Sources of images, clips and features; their manifests and splits."""

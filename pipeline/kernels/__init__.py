@@ -1,0 +1,1 @@
+"""Adaptive MKL and its baselines, on distance matrices of any origin."""

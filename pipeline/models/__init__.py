@@ -1,0 +1,1 @@
+"""Exported models: self-contained files that label new images or clips."""

@@ -1,0 +1,1 @@
+"""Backbones, batched augmentation, the training loop and its checkpoints."""

@@ -1,0 +1,152 @@
+"""An encoder: a backbone with its input normalisation, rebuilt from a plain description."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pipeline.core.errors import FarfieldError
+from pipeline.core.seeding import derive_seed
+from pipeline.core.storage import Arrays, load_arrays, save_arrays
+from pipeline.networks.edges import colour_summary, edge_view
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that is needed to build an encoder without a download."""
+
+    library: str  # farfield, torchvision, timm or transformers
+    name: str
+    image_size: int
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+    config: dict[str, Any] = field(default_factory=dict)
+    pretrained: bool = False
+    edges: bool = False  # the backbone sees the edge view in place of colours
+    colour: float = 0.0  # weight of the colour summary that joins the backbone's features
+
+
+class Encoder(nn.Module):
+    """Images (n, 3, size, size) in [0, 1] to features (n, width)."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, architecture: Architecture, backbone: nn.Module | None = None) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.backbone = _build_backbone(architecture) if backbone is None else backbone
+        for name in ("mean", "std"):
+            values = torch.tensor(getattr(architecture, name)).view(1, 3, 1, 1)
+            self.register_buffer(name, values, persistent=False)
+        with torch.no_grad():
+            blank = torch.zeros(1, 3, architecture.image_size, architecture.image_size)
+            self.width: int = self.eval()(blank).shape[1]
+        self.train()
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.backbone_features(images)
+        if not self.architecture.colour:
+            return features
+        length = features.detach().norm(dim=1, keepdim=True)
+        colour = colour_summary(images) * (self.architecture.colour * length)
+        return torch.cat([features, colour], dim=1)
+
+    def backbone_features(self, images: Tensor) -> Tensor:
+        inputs = edge_view(images) if self.architecture.edges else (images - self.mean) / self.std
+        output = self.backbone(inputs.contiguous(memory_format=torch.channels_last))
+        if not isinstance(output, Tensor):
+            output = _pool_transformers_output(output, self.architecture.name)
+        return output.flatten(1).float()
+
+
+def _pool_transformers_output(output: Any, model_type: str) -> Tensor:
+    # ViT's pooler is a layer that its classification checkpoints leave untrained.
+    if model_type not in ("vit", "deit") and getattr(output, "pooler_output", None) is not None:
+        return output.pooler_output
+    return output.last_hidden_state[:, 0]
+
+
+def small_cnn(image_size: int, channels: tuple[int, ...] = (32, 64, 128)) -> nn.Module:
+    """Stride-2 convolutions whose last map is flattened, since pooling loses the layout."""
+    layers: list[nn.Module] = []
+    previous, side = 3, image_size
+    widths = list(channels)
+    while side > 4 * 2 ** len(widths):
+        widths.append(channels[-1])
+    for width in widths:
+        convolution = nn.Conv2d(previous, width, 3, stride=2, padding=1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+        previous = width
+    return nn.Sequential(*layers)
+
+
+def optional_library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        message = f"this backbone needs {name}: install Farfield's `pretrained` extra"
+        raise FarfieldError(message) from error
+
+
+def without_classifier(model: nn.Module) -> nn.Module:
+    """Drop a torchvision model's last linear layer."""
+    linear = [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]
+    if linear:
+        model.set_submodule(linear[-1], nn.Identity())
+    return model
+
+
+def _build_backbone(architecture: Architecture) -> nn.Module:
+    name = architecture.name
+    match architecture.library:
+        case "farfield":
+            return small_cnn(architecture.image_size)
+        case "torchvision":
+            return without_classifier(import_module("torchvision.models").get_model(name))
+        case "timm":
+            return optional_library("timm").create_model(name, num_classes=0, **architecture.config)
+        case _:
+            transformers = optional_library("transformers")
+            config = transformers.AutoConfig.for_model(**architecture.config)
+            return transformers.AutoModel.from_config(config).float()
+
+
+@contextmanager
+def seeded(*purpose: object) -> Iterator[None]:
+    """Fix the weights of the layers made inside, and leave the global random state alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(*purpose))
+        yield
+
+
+def weights_of(module: nn.Module) -> Arrays:
+    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
+
+
+def load_weights(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+
+
+def save_encoder(path: Path, encoder: Encoder) -> None:
+    architecture = asdict(encoder.architecture)
+    save_arrays(path, weights_of(encoder), kind="encoder", architecture=architecture)
+
+
+def restore_encoder(arrays: Arrays, architecture: Mapping[str, Any]) -> Encoder:
+    encoder = Encoder(Architecture(**architecture))
+    load_weights(encoder, arrays)
+    return encoder
+
+
+def load_encoder(path: Path) -> Encoder:
+    arrays, description = load_arrays(path)
+    return restore_encoder(arrays, description["architecture"])

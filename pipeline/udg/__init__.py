@@ -1,0 +1,1 @@
+"""Unsupervised domain generalization: contrastive pretraining and its evaluation."""

@@ -1,0 +1,75 @@
+"""HOG and HOF around space-time interest points: 72 + 90 values."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+HOG_SIZE, HOF_SIZE = 72, 90
+RIGHT, DOWN, LEFT, UP, STILL = range(5)
+STILL_SPEED = 0.2  # pixels of the full frame, in one frame's time
+
+
+@njit(cache=True, inline="always")
+def _direction(x: float, y: float) -> int:
+    if abs(x) >= abs(y):
+        return RIGHT if x > 0 else LEFT
+    return DOWN if y > 0 else UP
+
+
+@njit(cache=True, fastmath=True)
+def votes(gradient: np.ndarray, moments: np.ndarray, step: int) -> tuple[np.ndarray, ...]:
+    """For each voxel: its HOG bin, that vote's weight, and its HOF bin.
+
+    The flow is Lucas and Kanade's, from the second moments that the detector has already smoothed.
+    HOG bins are unsigned directions, 45° apart. `step` is this volume's pixel in full-frame pixels.
+    """
+    dx, dy, _ = gradient.reshape(3, -1)
+    xx, xy, xt, yy, yt, _ = moments.reshape(6, -1)
+    edge, flow = np.empty(len(dx), np.uint8), np.empty(len(dx), np.uint8)
+    weight = np.sqrt(dx * dx + dy * dy)
+    for i in range(len(dx)):
+        edge[i] = _direction(dx[i] * dx[i] - dy[i] * dy[i], 2 * dx[i] * dy[i])
+        ridge = 0.01 * (xx[i] + yy[i]) + 1e-5  # keeps flat areas and straight edges solvable
+        a, c = xx[i] + ridge, yy[i] + ridge
+        u, v = xy[i] * yt[i] - c * xt[i], xy[i] * xt[i] - a * yt[i]
+        least = (a * c - xy[i] * xy[i]) * STILL_SPEED / step
+        flow[i] = STILL if u * u + v * v < least * least else _direction(u, v)
+    shape = gradient.shape[1:]
+    return edge.reshape(shape), weight.reshape(shape), flow.reshape(shape)
+
+
+@njit(cache=True, fastmath=True)
+def _count(
+    edge: np.ndarray, weight: np.ndarray, flow: np.ndarray, places: np.ndarray, side: int, span: int
+) -> tuple[np.ndarray, np.ndarray]:
+    count, height, width = edge.shape
+    hog = np.zeros((len(places), 2, 3, 3, 4), np.float32)
+    hof = np.zeros((len(places), 2, 3, 3, 5), np.float32)
+    for point in range(len(places)):
+        start = places[point, 0] - span
+        top, left = places[point, 1] - 3 * side // 2, places[point, 2] - 3 * side // 2
+        for t in range(max(start, 0), min(start + 2 * span, count)):
+            half = (t - start) // span
+            for y in range(max(top, 0), min(top + 3 * side, height)):
+                row = (y - top) // side
+                for column in range(3):
+                    first = left + column * side
+                    for x in range(max(first, 0), min(first + side, width)):
+                        hog[point, half, row, column, edge[t, y, x]] += weight[t, y, x]
+                        hof[point, half, row, column, flow[t, y, x]] += 1
+    return hog, hof
+
+
+def cell_span(tau2: float) -> int:
+    return math.ceil(4 * math.sqrt(tau2))
+
+
+def describe(
+    voted: tuple[np.ndarray, ...], places: np.ndarray, sigma2: float, tau2: float
+) -> np.ndarray:
+    """(n, 162) from cuboids of 18σ x 18σ x 8τ in 3 x 3 x 2 cells. HOG and HOF have unit length."""
+    edge, weight, flow = voted
+    hog, hof = _count(edge, weight, flow, places, round(6 * math.sqrt(sigma2)), cell_span(tau2))
+    parts = hog.reshape(-1, HOG_SIZE), hof.reshape(-1, HOF_SIZE)
+    return np.hstack([part / (np.linalg.norm(part, axis=1, keepdims=True) + 1e-9) for part in parts])

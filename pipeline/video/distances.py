@@ -1,0 +1,46 @@
+"""The distance matrices of a whole data set, in tiles that run in parallel and survive a kill."""
+
+from functools import partial
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.core.files import fingerprint, write_array
+from pipeline.core.parallel import spread
+from pipeline.video.matching import LEVELS, match_all
+from pipeline.video.pyramids import Pyramids
+
+TILE = 64
+
+
+def cross_distances(feature: str, first: Pyramids, second: Pyramids) -> np.ndarray:
+    """(levels, first's clips, second's clips): χ² between ST volumes, the EMD between SIFT's."""
+    return match_all(first, second, feature == "st", False).astype(np.float32)
+
+
+def _tile(feature: str, pair: tuple[Pyramids, Pyramids, bool]) -> np.ndarray:
+    first, second, diagonal = pair
+    return match_all(first, second, feature == "st", diagonal).astype(np.float32)
+
+
+def pairwise_distances(feature: str, clips: Pyramids, cache: Path, tile: int = TILE) -> np.ndarray:
+    """(levels, clips, clips). Finished tiles are kept in `cache`, by content."""
+    spans = [slice(start, start + tile) for start in range(0, clips.clips, tile)]
+    groups = [clips.pick(np.arange(clips.clips)[span]) for span in spans]
+    code = (Path(__file__).with_name(f"{name}.py") for name in ("matching", "transport"))
+    method = fingerprint(feature, *code)
+    names = [fingerprint(method, *group) for group in groups]
+    files = {
+        (i, j): cache / f"{fingerprint(names[i], names[j], i == j)}.npy"
+        for i, j in combinations_with_replacement(range(len(groups)), 2)
+    }
+    missing = [place for place, file in files.items() if not file.exists()]
+    pairs = [(groups[i], groups[j], i == j) for i, j in missing]
+    computed = spread(partial(_tile, feature), pairs, f"{feature} distances")
+    for place, values in zip(missing, computed, strict=True):
+        write_array(files[place], values)
+    upper = np.zeros((len(LEVELS), clips.clips, clips.clips), np.float32)
+    for (i, j), file in files.items():
+        upper[:, spans[i], spans[j]] = np.load(file)
+    return upper + upper.transpose(0, 2, 1)

@@ -1,10 +1,7 @@
 """Training a classifier for the target domain with one of the few-shot methods."""
 
 import copy
-from dataclasses import replace
 from typing import Any
-
-from torch import nn
 
 from pipeline.clda.self_training import SelfTraining
 from pipeline.clda.tasks import (
@@ -17,7 +14,7 @@ from pipeline.clda.tasks import (
 from pipeline.core.settings import Clda, Recipe
 from pipeline.networks.checkpoints import History
 from pipeline.networks.classifiers import Classifier
-from pipeline.networks.encoders import Encoder, seeded
+from pipeline.networks.encoders import Encoder, on_edges, seeded
 from pipeline.networks.training import Runtime, train
 
 # Each method's step, and the settings that its name fixes.
@@ -43,20 +40,13 @@ def make_task(
     seed: int,
     runtime: Runtime,
 ) -> SourcePlusTarget:
+    encoder = copy.deepcopy(start)
+    if encoder and method == "farfield" and settings.farfield.edges:
+        encoder = on_edges(encoder, settings.farfield.colour)
+    width = encoder.width if encoder else data.inputs.shape[1]
     with seeded("head", seed):
-        if start is None:
-            # The unlabeled terms need something below the head to move; it starts as the identity.
-            width = data.inputs.shape[1]
-            neck = nn.Linear(width, width)
-            nn.init.eye_(neck.weight)
-            classifier = Classifier(neck, width, data.classes, cosine=True)
-        else:
-            encoder = copy.deepcopy(start)
-            # Pretrained weights expect colours.
-            if method == "farfield" and settings.farfield.edges and not start.architecture.pretrained:
-                architecture = replace(start.architecture, edges=True, colour=settings.farfield.colour)
-                encoder = Encoder(architecture, encoder.backbone)
-            classifier = Classifier(encoder, encoder.width, data.classes, cosine=True)
+        # On frozen features, the unlabeled terms need a neck below the head to move.
+        classifier = Classifier(encoder, width, data.classes, cosine=True, bias=False, neck=not encoder)
     task, fixed = METHODS[method]
     return task(classifier, data, recipe, settings.but(**fixed), seed, runtime)
 

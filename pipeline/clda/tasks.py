@@ -10,7 +10,7 @@ from torch import Tensor
 from pipeline.clda.centroids import RunningCentroids, class_means, memberships
 from pipeline.clda.losses import cluster_loss, entropy, instance_loss, reverse_gradient
 from pipeline.core.settings import Clda, Recipe
-from pipeline.datasets.roles import Labeled
+from pipeline.datasets.roles import Labeled, Split
 from pipeline.networks.augment import drop_features, strong_view, weak_view
 from pipeline.networks.classifiers import Classifier
 from pipeline.networks.devices import Feed, send
@@ -28,6 +28,12 @@ class FewShot:
     shots: Labeled
     unlabeled: np.ndarray
     classes: int
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, split: Split) -> "FewShot":
+        unlabeled = split.rows("test", "unlabeled")
+        known = split.labeled("source"), split.labeled("labeled")
+        return cls(inputs, *known, unlabeled, len(split.classes))
 
 
 class SourcePlusTarget(Task):

@@ -1,7 +1,9 @@
 """Spreading work over the cores of one machine, or over a Dask cluster."""
 
+import ctypes
 import multiprocessing
 import os
+import platform
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import joblib
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pipeline.core.errors import FarfieldError
@@ -56,7 +59,17 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item], label: str) ->
     yield from progress(results, label, total=len(items))
 
 
-def _exit_with_parent() -> None:
+def keep_freed_memory() -> None:
+    """glibc returns large blocks to the system at once, and each step would fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+
+
+def _start_worker() -> None:
+    threadpool_limits(1, user_api="blas")
+
     def watch() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
@@ -76,7 +89,7 @@ def run_jobs(jobs: Sequence[Callable[[], Result]], workers: int) -> list[Result]
     if workers <= 1:
         return [job() for job in jobs]
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    with ProcessPoolExecutor(workers, context, initializer=_exit_with_parent) as pool:
+    with ProcessPoolExecutor(workers, context, initializer=_start_worker) as pool:
         futures = [pool.submit(job) for job in jobs]
         try:
             return [future.result() for future in futures]

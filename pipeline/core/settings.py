@@ -1,6 +1,6 @@
 """The typed settings that library functions take. Each is one section of params.yaml."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -27,6 +27,7 @@ Natural = Annotated[int, Field(ge=0), Number]
 
 Setting = Literal["all_correlated", "domain_correlated", "category_correlated", "uncorrelated"]
 Pretraining = Literal["moco", "adco", "darling", "farfield"]
+PRETRAINING_METHODS = get_args(Pretraining)
 Baseline = Literal["random", "erm", "hog"]
 Adaptation = Literal[
     "s_plus_t",
@@ -101,6 +102,12 @@ class Recipe(Section):
             raise ValueError("a frozen backbone needs pretrained weights")
         return self
 
+    def backbone_for(self, line: str) -> tuple[str, str]:
+        """The name and the weights."""
+        if line == "clda":
+            return self.clda_backbone or self.backbone, self.clda_weights or self.weights
+        return self.backbone, self.weights
+
 
 class Bank(Section):
     temperature: Positive = 0.02
@@ -128,7 +135,7 @@ class Udg(Section):
     finetune: bool = False
     bank: Bank = Bank()
     farfield: UdgIdeas = UdgIdeas()
-    export: Literal["auto", Pretraining, "random"] = "auto"
+    export: Literal["auto", Pretraining, "random", "frozen"] = "auto"
 
 
 class Pairing(Section):
@@ -165,7 +172,7 @@ class Clda(Pairing):
     entropy_weight: Weight = 0.1
     farfield: AdaptationIdeas = AdaptationIdeas()
     kernel_source_shots: Count = 40
-    export: Literal["auto", Adaptation] = "auto"
+    export: Literal["auto", Adaptation, "probe"] = "auto"
 
 
 class KernelIdeas(Section):
@@ -210,6 +217,7 @@ class Video(Section):
     extract: Extraction = Extraction()
     words: Words = Words()
     backbone: str | None = None
+    backbone_size: Annotated[Count, Field(ge=16, le=1024)] = 224
 
 
 class Precomputed(Pairing):

@@ -1,5 +1,6 @@
 """The CSV tables that Farfield writes, safe to open in a spreadsheet."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +9,7 @@ from pipeline.core.files import write_text
 
 TEXT_COLUMNS = (
     *("path", "domain", "class", "sha256", "cause", "role", "source", "target", "test_domain"),
-    *("event", "predicted"),
+    *("event", "predicted", "held_out"),
 )
 
 
@@ -37,3 +38,19 @@ def read_table(path: Path) -> pd.DataFrame:
     for column in table.columns.intersection(TEXT_COLUMNS):
         table[column] = table[column].astype(str).str.removeprefix("'")
     return table
+
+
+def stack_tables(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    filled = [table for table in tables if len(table)]
+    return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame()
+
+
+def mean_and_spread(table: pd.DataFrame, keys: list[str], value: str) -> pd.DataFrame:
+    """The mean of `value`, and its standard deviation over the seeds, or else over the draws.
+
+    Domains and pairs are averaged first: their differences are not noise.
+    """
+    repeat = "seed" if table["seed"].nunique() > 1 or "draw" not in table else "draw"
+    repeats = table.groupby([*keys, repeat], sort=False)[value].mean().groupby(keys, sort=False)
+    summary = repeats.agg(["mean", "std", "size"]).reset_index()
+    return summary.rename(columns={"mean": value, "size": "repeats"}).assign(spread_over=f"{repeat}s")

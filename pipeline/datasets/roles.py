@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pipeline.core.seeding import random_stream
 from pipeline.datasets.manifest import sorted_names
 
 
@@ -42,3 +43,14 @@ class Split:
     def domain_numbers(self, role: str) -> np.ndarray:
         domains = self.part(role).sort_values("row")["domain"]
         return pd.Index(sorted_names(domains)).get_indexer(pd.Index(domains)).astype(np.int64)
+
+    def with_fewer(self, role: str, most: int, seed: int) -> "Split":
+        """The same split with at most `most` samples a class in this role."""
+        part = self.part(role)
+        shuffled = part.iloc[random_stream("fewer", seed).permutation(len(part))]
+        return Split(self.table.drop(shuffled.index[shuffled.groupby("class").cumcount() >= most]))
+
+    def predictions(self, scores: np.ndarray) -> pd.DataFrame:
+        """The test samples beside the class that scores highest."""
+        predicted = np.array(self.classes)[scores.argmax(1)]
+        return self.part("test")[["path", "domain", "class"]].assign(predicted=predicted)

@@ -27,9 +27,12 @@ GENERATED: dict[str, dict[str, Callable[[Path], None]]] = {
 
 @dataclass(frozen=True)
 class Source:
-    root: Path  # what the manifest's paths are relative to
-    manifest: pd.DataFrame
+    root: Path  # what the entries' paths are relative to
+    entries: list[Entry]
     inputs: list[Path]  # the user's own files and folders, whose change must be noticed
+
+    def manifest(self) -> pd.DataFrame:
+        return make_manifest(self.root, self.entries)
 
 
 def locate(name: str, kind: str, project: Path, cache: Path) -> tuple[Path, list[Path]]:
@@ -65,9 +68,9 @@ def open_source(name: str, kind: str, project: Path, cache: Path) -> Source:
             raise FarfieldError(f"{kind}: {name} is not a folder, zip, tar, CSV, TSV or .txt list")
         return _listed(path.parent, [path], _read_listing(path))
     if files := find_files(path, kind):
-        return Source(path, make_manifest(path, list_folder(Path(name), files)), inputs)
+        return Source(path, list_folder(Path(name), files), inputs)
     if lists := sorted(path.glob("*.txt")):
-        return _listed(path, [path], list_lists(lists))
+        return _listed(path, lists, list_lists(lists))
     raise FarfieldError(f"{kind}: {name} holds no {', '.join(sorted(SUFFIXES[kind]))} files")
 
 
@@ -88,5 +91,4 @@ def _listed(folder: Path, listings: list[Path], entries: list[Entry]) -> Source:
         (folder, folder.parent),
         key=lambda base: sum((base / path).exists() for path, _, _ in entries[:100]),
     )
-    manifest = make_manifest(root, entries)
-    return Source(root, manifest, listings + [root / path for path in manifest["path"]])
+    return Source(root, entries, listings + [root / path for path, _, _ in sorted(set(entries))])

@@ -1,1 +1,1 @@
-"""Exported models: self-contained files that label new images or clips."""
+"""Exported models: one file each, which labels new images or clips with no project around."""

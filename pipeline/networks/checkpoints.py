@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from pipeline.core.storage import load_arrays, save_arrays, under_prefix, with_prefix
+from pipeline.core.storage import load_arrays, read_description, save_arrays, under_prefix, with_prefix
 from pipeline.networks import ranks
 from pipeline.networks.encoders import load_weights, weights_of
 
@@ -24,12 +24,13 @@ class Checkpoint:
         self.saved_at = time.monotonic()
 
     def due(self) -> bool:
-        return time.monotonic() - self.saved_at >= self.every_seconds
+        due = time.monotonic() - self.saved_at >= self.every_seconds
+        return ranks.agree(due) and due
 
     def save(
         self, step: int, task: nn.Module, optimizer: torch.optim.Optimizer, history: History
     ) -> None:
-        if ranks.rank() == 0:
+        if ranks.writes():
             arrays = with_prefix("task", weights_of(task))
             for name, parameter in task.named_parameters():
                 for key, value in optimizer.state.get(parameter, {}).items():
@@ -39,7 +40,8 @@ class Checkpoint:
 
     def restore(self, task: nn.Module, optimizer: torch.optim.Optimizer) -> tuple[int, History]:
         """The number of steps already done, and their log."""
-        if not self.path.exists():
+        done = read_description(self.path)["step"] if self.path.exists() else 0
+        if not ranks.agree(done) or not done:
             return 0, []
         arrays, description = load_arrays(self.path)
         load_weights(task, under_prefix("task", arrays))

@@ -1,36 +1,74 @@
 """An encoder with a head, and plain supervised training for it."""
 
 import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.core.settings import Augmentation, Schedule
+from pipeline.core.storage import load_arrays, save_arrays
 from pipeline.datasets.roles import Labeled
 from pipeline.networks.augment import contrastive_view
 from pipeline.networks.devices import Feed, mixed_precision, send
-from pipeline.networks.encoders import Encoder, seeded
+from pipeline.networks.encoders import Architecture, Encoder, load_weights, seeded, weights_of
+from pipeline.networks.probe import LinearProbe
 from pipeline.networks.training import Runtime, Task, Terms, train
 
 COSINE_TEMPERATURE = 0.05
 
 
 class Classifier(nn.Module):
-    """Logits in float32. A cosine head sees unit-length features, and divides by a temperature."""
+    """Logits in float32. Without an encoder its inputs are a frozen backbone's features.
 
-    def __init__(self, encoder: nn.Module, width: int, classes: int, cosine: bool = False) -> None:
+    A cosine head sees features of unit length, divided by a temperature.
+    """
+
+    def __init__(
+        self, encoder: Encoder | None, width: int, classes: int, cosine: bool = False,
+        bias: bool = True, neck: bool = False,
+    ) -> None:  # fmt: skip
         super().__init__()
         self.encoder, self.cosine = encoder, cosine
-        self.head = nn.Linear(width, classes, bias=not cosine)
+        self.neck = nn.Linear(width, width) if neck else None
+        self.head = nn.Linear(width, classes, bias)
+        if self.neck:
+            nn.init.eye_(self.neck.weight)
 
     def features(self, inputs: Tensor) -> Tensor:
         with mixed_precision(inputs.device):
-            features = self.encoder(inputs).float()
+            features = self.encoder(inputs).float() if self.encoder else inputs
+        features = self.neck(features) if self.neck else features
         return F.normalize(features) / COSINE_TEMPERATURE if self.cosine else features
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.features(inputs))
+
+
+def probe_classifier(encoder: Encoder | None, probe: LinearProbe) -> Classifier:
+    classes, width = probe.weight.shape
+    classifier = Classifier(encoder, width, classes, cosine=True)
+    load_weights(classifier.head, {"weight": probe.weight * COSINE_TEMPERATURE, "bias": probe.bias})
+    return classifier
+
+
+def save_classifier(path: Path, classifier: Classifier, kind: str = "classifier", **more: Any) -> None:
+    architecture = asdict(classifier.encoder.architecture) if classifier.encoder else None
+    description = {"architecture": architecture, "cosine": classifier.cosine, **more}
+    save_arrays(path, weights_of(classifier), kind=kind, **description)
+
+
+def load_classifier(path: Path) -> Classifier:
+    arrays, description = load_arrays(path)
+    architecture, (classes, width) = description["architecture"], arrays["head.weight"].shape
+    encoder = Encoder(Architecture(**architecture)) if architecture else None
+    parts = "head.bias" in arrays, "neck.weight" in arrays
+    classifier = Classifier(encoder, width, classes, description["cosine"], *parts)
+    load_weights(classifier, arrays)
+    return classifier
 
 
 class Supervised(Task):

@@ -1,5 +1,6 @@
 """Where tensors live, and how images get there."""
 
+import re
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -14,6 +15,8 @@ CPU = torch.device("cpu")
 def choose_device(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda") if torch.cuda.is_available() else CPU
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise FarfieldError(f"device: got {name!r}; allowed: auto, cpu, cuda, cuda:N")
     device = torch.device(name)
     found = torch.cuda.device_count() if device.type == "cuda" else 1
     if (device.index or 0) >= found:

@@ -25,7 +25,7 @@ def embed(
     was_training = network.training
     network.to(device).eval()
     outputs = []
-    for start in progress(range(0, len(rows), step), "embedding"):
+    for start in progress(range(0, len(rows), step), "embedding", disable=len(rows) <= _CHUNK):
         with mixed_precision(device):
             batch = as_input(send(data[rows[start : start + step]], device))
             outputs.append(network(batch).float())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -66,6 +66,13 @@ class Encoder(nn.Module):
         if not isinstance(output, Tensor):
             output = _pool_transformers_output(output, self.architecture.name)
         return output.flatten(1).float()
+
+
+def on_edges(encoder: Encoder, colour: float) -> Encoder:
+    """The same backbone behind the edge view, unless its pretrained weights expect colours."""
+    if encoder.architecture.pretrained:
+        return encoder
+    return Encoder(replace(encoder.architecture, edges=True, colour=colour), encoder.backbone)
 
 
 def _pool_transformers_output(output: Any, model_type: str) -> Tensor:

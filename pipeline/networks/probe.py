@@ -14,13 +14,18 @@ from pipeline.networks.devices import CPU
 PENALTIES = (1.0, 0.1, 0.01, 0.001)
 
 
+def unit_length(features: np.ndarray) -> np.ndarray:
+    """A domain's contrast shows in the length of its features, and says nothing of the class."""
+    return features / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-12)
+
+
 @dataclass(frozen=True)
 class LinearProbe:
     weight: np.ndarray  # (classes, width)
     bias: np.ndarray
 
     def logits(self, features: np.ndarray) -> np.ndarray:
-        return features @ self.weight.T + self.bias
+        return unit_length(features) @ self.weight.T + self.bias
 
 
 def logistic_regression(
@@ -47,7 +52,7 @@ def fit_probe(
     features: np.ndarray, train: Labeled, validation: Labeled, device: torch.device = CPU
 ) -> LinearProbe:
     """Logistic regression, with the penalty that is most accurate on the validation rows."""
-    inputs = features[train.rows]
+    inputs = unit_length(features[train.rows])
     mean = inputs.mean(0)
     inputs = inputs - mean
     scale = float(np.sqrt(np.square(inputs).sum(1).mean())) or 1.0

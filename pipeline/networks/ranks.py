@@ -1,8 +1,50 @@
 """What differs when several processes share a batch. With one process, each is the identity."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[None]:
+    """Meet the other processes that torchrun started."""
+    if "RANK" not in os.environ:
+        yield
+        return
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+def local_rank() -> int:
+    return int(os.environ.get("LOCAL_RANK", "0"))
+
+
+def local_size() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+
+
+def writes() -> bool:
+    """One process on each node writes that node's files."""
+    return local_rank() == 0
+
+
+def my_device(device: torch.device) -> torch.device:
+    if device.type == "cuda" and (device.index is None or local_size() > 1):
+        return torch.device("cuda", local_rank())
+    return device
+
+
+def agree(value: int) -> bool:
+    """Whether all the ranks hold this same value."""
+    values = gather(torch.tensor([int(value)]))
+    return bool((values == value).all())
 
 
 def world_size() -> int:

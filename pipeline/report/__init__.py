@@ -1,1 +1,1 @@
-"""The HTML report, its figures and its tables."""
+"""The HTML report, and the result tables as Markdown and LaTeX."""

@@ -8,6 +8,7 @@ from numba import njit
 HOG_SIZE, HOF_SIZE = 72, 90
 RIGHT, DOWN, LEFT, UP, STILL = range(5)
 STILL_SPEED = 0.2  # pixels of the full frame, in one frame's time
+HEAVIEST_FLOW = 10  # a vote grows with its speed up to this many times a still voxel's
 
 
 @njit(cache=True, inline="always")
@@ -19,7 +20,7 @@ def _direction(x: float, y: float) -> int:
 
 @njit(cache=True, fastmath=True)
 def votes(gradient: np.ndarray, moments: np.ndarray, step: int) -> tuple[np.ndarray, ...]:
-    """For each voxel: its HOG bin, that vote's weight, and its HOF bin.
+    """For each voxel: its HOG bin and weight, and its HOF bin and weight.
 
     The flow is Lucas and Kanade's, from the second moments that the detector has already smoothed.
     HOG bins are unsigned directions, 45° apart. `step` is this volume's pixel in full-frame pixels.
@@ -27,22 +28,25 @@ def votes(gradient: np.ndarray, moments: np.ndarray, step: int) -> tuple[np.ndar
     dx, dy, _ = gradient.reshape(3, -1)
     xx, xy, xt, yy, yt, _ = moments.reshape(6, -1)
     edge, flow = np.empty(len(dx), np.uint8), np.empty(len(dx), np.uint8)
-    weight = np.sqrt(dx * dx + dy * dy)
+    weight, speed = np.sqrt(dx * dx + dy * dy), np.empty(len(dx), np.float32)
     for i in range(len(dx)):
         edge[i] = _direction(dx[i] * dx[i] - dy[i] * dy[i], 2 * dx[i] * dy[i])
         ridge = 0.01 * (xx[i] + yy[i]) + 1e-5  # keeps flat areas and straight edges solvable
         a, c = xx[i] + ridge, yy[i] + ridge
         u, v = xy[i] * yt[i] - c * xt[i], xy[i] * xt[i] - a * yt[i]
         least = (a * c - xy[i] * xy[i]) * STILL_SPEED / step
-        flow[i] = STILL if u * u + v * v < least * least else _direction(u, v)
+        ratio = math.sqrt(u * u + v * v) / least
+        flow[i] = STILL if ratio < 1 else _direction(u, v)
+        speed[i] = min(max(ratio, 1), HEAVIEST_FLOW)
     shape = gradient.shape[1:]
-    return edge.reshape(shape), weight.reshape(shape), flow.reshape(shape)
+    return edge.reshape(shape), weight.reshape(shape), flow.reshape(shape), speed.reshape(shape)
 
 
 @njit(cache=True, fastmath=True)
 def _count(
-    edge: np.ndarray, weight: np.ndarray, flow: np.ndarray, places: np.ndarray, side: int, span: int
+    voted: tuple[np.ndarray, ...], places: np.ndarray, side: int, span: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    edge, weight, flow, speed = voted
     count, height, width = edge.shape
     hog = np.zeros((len(places), 2, 3, 3, 4), np.float32)
     hof = np.zeros((len(places), 2, 3, 3, 5), np.float32)
@@ -57,7 +61,7 @@ def _count(
                     first = left + column * side
                     for x in range(max(first, 0), min(first + side, width)):
                         hog[point, half, row, column, edge[t, y, x]] += weight[t, y, x]
-                        hof[point, half, row, column, flow[t, y, x]] += 1
+                        hof[point, half, row, column, flow[t, y, x]] += speed[t, y, x]
     return hog, hof
 
 
@@ -68,8 +72,10 @@ def cell_span(tau2: float) -> int:
 def describe(
     voted: tuple[np.ndarray, ...], places: np.ndarray, sigma2: float, tau2: float
 ) -> np.ndarray:
-    """(n, 162) from cuboids of 18σ x 18σ x 8τ in 3 x 3 x 2 cells. HOG and HOF have unit length."""
-    edge, weight, flow = voted
-    hog, hof = _count(edge, weight, flow, places, round(6 * math.sqrt(sigma2)), cell_span(tau2))
+    """(n, 162) from cuboids of 18σ x 18σ x 8τ in 3 x 3 x 2 cells. HOG and HOF have unit length.
+
+    They are roots of shares, so that k-means compares them by the Hellinger distance.
+    """
+    hog, hof = _count(voted, places, round(6 * math.sqrt(sigma2)), cell_span(tau2))
     parts = hog.reshape(-1, HOG_SIZE), hof.reshape(-1, HOF_SIZE)
-    return np.hstack([part / (np.linalg.norm(part, axis=1, keepdims=True) + 1e-9) for part in parts])
+    return np.hstack([np.sqrt(part / (part.sum(1, keepdims=True) + 1e-9)) for part in parts])

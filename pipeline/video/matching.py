@@ -7,6 +7,7 @@ from pipeline.video.pyramids import VOLUMES, Pyramids
 from pipeline.video.transport import lower_bound, optimal_flow
 
 LEVELS = ("level_0", "aligned", "unaligned")
+LEVELS_USED = 2  # by the classifiers; the unaligned distance is there for comparison
 
 
 @njit(cache=True, nogil=True)

@@ -1,0 +1,87 @@
+"""What every exported model offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.core.errors import FarfieldError
+from pipeline.core.parallel import progress
+from pipeline.core.storage import read_description
+from pipeline.datasets.folders import find_files
+
+PathName = str | PathLike[str]
+
+
+class UnreadableFilesError(FarfieldError):
+    """Some files could not be read. `predictions` holds the rows of all the others."""
+
+    def __init__(self, causes: dict[Path, str], predictions: pd.DataFrame) -> None:
+        listing = "".join(f"\n  {path}: {cause}" for path, cause in causes.items())
+        super().__init__(f"{len(causes)} of {len(causes) + len(predictions)} files can't be read:{listing}")
+        self.causes, self.predictions = causes, predictions
+
+
+class Model(ABC):
+    kind: str  # of the data that it takes: `images` or `videos`
+    classes: list[str]
+    about: dict[str, Any]  # line, method, backbone and split
+    batch_size: int
+
+    @abstractmethod
+    def _score(self, files: Sequence[Path]) -> tuple[np.ndarray, dict[Path, str]]:
+        """Scores (readable files, classes), and the cause for each of the others."""
+
+    def to_onnx(self, path: PathName) -> None:
+        raise FarfieldError("only image models can be written as ONNX")
+
+    def predict(self, files: PathName | Iterable[PathName]) -> pd.DataFrame:
+        """A row for each file: `path`, `class`, its `score`, and `score_<class>` for every class.
+
+        A folder stands for the images or clips below it.
+        """
+        paths = self._expand([files] if isinstance(files, str | PathLike) else files)
+        parts, causes = [np.empty((0, len(self.classes)))], {}
+        for start in progress(range(0, len(paths), self.batch_size), "predicting"):
+            scores, unreadable = self._score(paths[start : start + self.batch_size])
+            parts.append(scores)
+            causes |= unreadable
+        scores = np.concatenate(parts)
+        table = pd.DataFrame({
+            "path": [str(path) for path in paths if path not in causes],
+            "class": np.array(self.classes)[scores.argmax(1)],
+            "score": scores.max(1),
+            **{f"score_{name}": column for name, column in zip(self.classes, scores.T, strict=True)},
+        })  # fmt: skip
+        if causes:
+            raise UnreadableFilesError(causes, table)
+        return table
+
+    def _expand(self, names: Iterable[PathName]) -> list[Path]:
+        paths = []
+        for path in map(Path, names):
+            found = [path / file for file in find_files(path, self.kind)] if path.is_dir() else [path]
+            if not found:
+                raise FarfieldError(f"{path} holds no {self.kind}")
+            paths += found
+        return paths
+
+
+def load_model(path: PathName, device: str = "cpu") -> Model:
+    """Open `models/<line>`, or the model.safetensors in it."""
+    file = Path(path) / "model.safetensors" if Path(path).is_dir() else Path(path)
+    kind = read_description(file).get("kind")
+    # Imported here, so that a clip model needs no torch and an image model no compiler.
+    if kind == "image_model":
+        from pipeline.models.images import ImageModel
+
+        return ImageModel.load(file, device)
+    if kind == "clip_model":
+        from pipeline.models.clips import ClipModel
+
+        return ClipModel.load(file, device)
+    raise FarfieldError(f"{file} is a Farfield {kind}, not an exported model: those are in models/")

@@ -1,0 +1,26 @@
+"""Decode all the images once, into the array that training reads."""
+
+from pipeline.core.files import file_digest
+from pipeline.core.parallel import cluster
+from pipeline.core.tables import read_table
+from pipeline.datasets.images import decode_to_file
+from pipeline.stages.shared import paths
+from pipeline.stages.shared.inputs import files_of, write_manifest
+from pipeline.stages.shared.params import Params
+from pipeline.stages.shared.runner import run_stage
+
+
+def main(params: Params) -> None:
+    listing = read_table(paths.IMAGE_LISTING)
+    files = files_of(params, "images", listing)
+    with cluster(params.compute.workers):
+        unreadable = decode_to_file(files, params.chosen_recipe.image_size, paths.PIXELS)
+    causes = {listing["path"][row]: unreadable[file] for row, file in enumerate(files) if file in unreadable}
+    # A listed file that was missing has no hash yet, and may be back by now.
+    for row in listing.index[(listing["sha256"] == "") & ~listing["path"].isin(causes)]:
+        listing.loc[row, "sha256"] = file_digest(files[row])
+    write_manifest(params, listing, causes, paths.IMAGE_MANIFEST, paths.UNREADABLE_IMAGES)
+
+
+if __name__ == "__main__":
+    run_stage(main)

@@ -1,0 +1,44 @@
+"""If `video.backbone` names one: a pretrained backbone's features of each clip's frames."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.core.files import atomic_folder, write_array, write_json
+from pipeline.core.parallel import progress
+from pipeline.core.tables import read_table
+from pipeline.stages.shared import paths
+from pipeline.stages.shared.inputs import files_of
+from pipeline.stages.shared.params import Params
+from pipeline.stages.shared.runner import run_stage
+from pipeline.stages.shared.watching import watch
+
+
+def embed_clips(params: Params, backbone: str, clips: list[Path], folder: Path) -> None:
+    # Most runs name no backbone, and need not wait for torch.
+    from pipeline.networks.backbones import fetch_encoder
+    from pipeline.networks.devices import choose_device
+    from pipeline.networks.encoders import save_encoder
+    from pipeline.stages.shared.backbones import located
+    from pipeline.video.frames import frame_features
+
+    name, files = located(backbone)
+    watch("frame_backbone", files)
+    encoder = fetch_encoder(name, "pretrained", params.video.backbone_size)
+    save_encoder(folder / "encoder.safetensors", encoder)
+    device, cache = choose_device(params.device), paths.cache("backbone_features")
+    features = [frame_features(clip, encoder, device, cache) for clip in progress(clips, "frames")]
+    write_array(folder / "features.npy", np.stack(features))
+
+
+def main(params: Params) -> None:
+    manifest, backbone = read_table(paths.CLIP_MANIFEST), params.video.backbone
+    watch("frame_backbone", [])
+    with atomic_folder(paths.FRAME_FEATURES) as folder:
+        write_json(folder / "backbone.json", {"name": backbone})
+        if backbone and len(manifest):
+            embed_clips(params, backbone, files_of(params, "videos", manifest), folder)
+
+
+if __name__ == "__main__":
+    run_stage(main)

@@ -1,0 +1,26 @@
+"""Extract each clip's ST and SIFT features. A clip seen before costs nothing."""
+
+import shutil
+
+from pipeline.core.files import atomic_folder
+from pipeline.core.parallel import cluster
+from pipeline.core.tables import read_table
+from pipeline.stages.shared import paths
+from pipeline.stages.shared.inputs import files_of
+from pipeline.stages.shared.params import Params
+from pipeline.stages.shared.runner import run_stage
+from pipeline.video.features import extract_once
+
+
+def main(params: Params) -> None:
+    manifest = read_table(paths.CLIP_MANIFEST)
+    clips, digests = files_of(params, "videos", manifest), manifest["sha256"].tolist()
+    with cluster(params.compute.workers, params.compute.scheduler):
+        kept = extract_once(clips, digests, params.video.extract, paths.cache("clip_features"))
+    with atomic_folder(paths.CLIP_FEATURES) as folder:
+        for row, file in enumerate(kept):
+            shutil.copyfile(file, folder / paths.clip_features(row).name)
+
+
+if __name__ == "__main__":
+    run_stage(main)

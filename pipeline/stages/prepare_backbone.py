@@ -1,0 +1,41 @@
+"""Fetch the backbone that a line starts from. A pretrained one's features are computed once."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from pipeline.core.files import atomic_folder, write_array, write_json
+from pipeline.core.parallel import core_count
+from pipeline.networks.backbones import fetch_encoder
+from pipeline.networks.devices import choose_device
+from pipeline.networks.embedding import embed_once
+from pipeline.networks.encoders import save_encoder
+from pipeline.stages.shared import paths
+from pipeline.stages.shared.backbones import Backbone, located
+from pipeline.stages.shared.params import Params
+from pipeline.stages.shared.runner import run_stage
+from pipeline.stages.shared.watching import watch
+
+
+def main(params: Params, line: str) -> None:
+    recipe, images = params.chosen_recipe, np.load(paths.PIXELS, mmap_mode="r")
+    name, weights = recipe.backbone_for(line)
+    (model, model_files), (state, state_files) = located(name), located(weights)
+    watch(f"{line}_backbone", model_files + state_files)
+    torch.set_num_threads(core_count(params.compute.workers))
+    with atomic_folder(paths.BACKBONES / line) as folder:
+        about: dict[str, object] = {"name": Path(name).name if model_files else name}
+        if len(images):
+            device, encoder = choose_device(params.device), fetch_encoder(model, state, recipe.image_size)
+            about["architecture"] = asdict(encoder.architecture)
+            if encoder.architecture.pretrained:
+                save_encoder(Backbone(folder).weights, encoder)
+                features = embed_once(encoder, images, device, paths.cache("backbone_features"))
+                write_array(folder / "features.npy", features)
+        write_json(folder / "backbone.json", about)
+
+
+if __name__ == "__main__":
+    run_stage(main)

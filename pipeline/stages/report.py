@@ -1,0 +1,134 @@
+"""Write reports/index.html, and the result tables as Markdown and LaTeX."""
+
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+
+from pipeline.core.files import atomic_folder, read_json, write_text
+from pipeline.core.storage import load_arrays
+from pipeline.core.tables import read_table
+from pipeline.report import image_figures, sections
+from pipeline.report.page import render_page
+from pipeline.report.sections import Section
+from pipeline.report.style import STYLE
+from pipeline.stages.shared import paths
+from pipeline.stages.shared.params import OFF, Params
+from pipeline.stages.shared.plans import read_plan
+from pipeline.stages.shared.runner import run_stage
+
+SYNTHETIC = {"moving_digits": "moving_digits, synthetic"}
+
+
+def title_of(data: str) -> str:
+    return SYNTHETIC.get(data, Path(data).name)
+
+
+def tables_of(line: str) -> dict[str, pd.DataFrame]:
+    return {file.stem: read_table(file) for file in (paths.REPORTS / line).glob("*.csv")}
+
+
+def exported(line: str) -> str | None:
+    return read_json(paths.MODELS / line / "about.json").get("method")
+
+
+def plan_notes(folder: Path) -> list[str]:
+    plan = read_plan(folder)
+    notes = [f"Skipped {title}: {reason}." for title, reason in plan.skipped.items()]
+    if copies := {path for run in plan.runs for path in run.split().part("duplicate")["path"]}:
+        notes.append(f"{len(copies)} test files are copies of training files, and are not scored.")
+    return notes
+
+
+def data_section(params: Params, manifest: pd.DataFrame) -> Section:
+    section = Section("The data")
+    for kind, listed, unreadable in (
+        ("images", manifest, paths.UNREADABLE_IMAGES),
+        ("videos", read_table(paths.CLIP_MANIFEST), paths.UNREADABLE_CLIPS),
+    ):
+        if len(listed):
+            classless, lost = (listed["class"] == "").sum(), len(read_table(unreadable))
+            section.notes.append(
+                f"{title_of(getattr(params, kind))}: {len(listed):,} {kind} in "
+                f"{listed['domain'].nunique()} domains"
+                + (f", {classless:,} of them without a class" if classless else "")
+                + (f". {lost:,} unreadable files are left out: see {unreadable}." if lost else ".")
+            )
+    if len(manifest):
+        pixels = np.load(paths.PIXELS, mmap_mode="r")
+        section.draw("Each domain's images, as training gets them.", image_figures.samples(manifest, pixels))
+    return section
+
+
+def udg_section(params: Params, manifest: pd.DataFrame) -> Section:
+    tables, section = tables_of("udg"), Section("A domain never seen")
+    if "summary" in tables:
+        splits: dict[str, pd.DataFrame] = {}
+        for run in read_plan(paths.UDG_SPLITS).runs:
+            if run.keys["setting"] not in splits:
+                splits[run.keys["setting"]] = run.split().table
+        scored = set(tables["summary"]["method"])
+        sampled = {}
+        for method in (m for m in dict.fromkeys(("darling", exported("udg"))) if m in scored):
+            folder = paths.UDG_BASELINES if method in ("random", "frozen") else paths.UDG_SCORES / method
+            sampled[method] = load_arrays(folder / method / "sample.safetensors")[0]
+        section = sections.udg_section(title_of(params.images), tables, manifest, splits, sampled)
+    section.notes += plan_notes(paths.UDG_SPLITS)
+    if params.chosen_recipe.frozen:
+        section.notes.append("The backbone is frozen, so no method pretrains it: its row is `frozen`.")
+    return section
+
+
+def clda_section(params: Params) -> Section:
+    tables = tables_of("clda")
+    section = sections.clda_section(title_of(params.images), tables) if tables else Section("A few labeled images")
+    section.notes += plan_notes(paths.CLDA_SPLITS)
+    return section
+
+
+def amkl_section(params: Params) -> Section:
+    tables, section = tables_of("amkl"), Section("Video events")
+    if tables:
+        examples, description = load_arrays(paths.CLIP_EXAMPLES)
+        section = sections.amkl_section(title_of(params.videos), tables, examples, description["titles"])
+    if params.video.backbone:
+        section.notes.append(f"`pretrained` features come from {params.video.backbone}; the others from scratch.")
+    section.notes += plan_notes(paths.CLIP_SPLITS)
+    return section
+
+
+def models_section() -> list[Section]:
+    predictions = {
+        f"models/{line} ({exported(line)})": read_table(paths.REPORTS / line / "predictions.csv")
+        for line in ("udg", "clda", "amkl")
+        if exported(line)
+    }
+    if not predictions:
+        return []
+    section = Section("The exported models")
+    section.draw("What each model takes its test samples for.", image_figures.confusions(predictions))
+    return [section]
+
+
+def main(params: Params) -> None:
+    mpl.rcParams.update(STYLE)
+    manifest = read_table(paths.IMAGE_MANIFEST)
+    parts = [data_section(params, manifest)]
+    if params.images != OFF:
+        parts += [udg_section(params, manifest), clda_section(params)]
+    if params.videos != OFF:
+        parts.append(amkl_section(params))
+    if len((tables := tables_of("features"))["summary"]):
+        parts.append(sections.features_section(title_of(params.features), tables))
+    parts += models_section()
+    with atomic_folder(paths.REPORTS / "tables") as folder:
+        for table in (table for part in parts for table in part.tables + part.details):
+            write_text(folder / f"{table.name}.md", table.markdown())
+            write_text(folder / f"{table.name}.tex", table.latex())
+    run = f"Recipe {params.recipe}, tau {params.tau:g}, seeds {params.all_seeds}"
+    write_text(paths.REPORTS / "index.html", render_page(parts, run))
+
+
+if __name__ == "__main__":
+    run_stage(main)

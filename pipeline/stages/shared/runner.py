@@ -1,0 +1,21 @@
+"""The start of every stage."""
+
+import logging
+import sys
+from collections.abc import Callable
+
+from pipeline.core.errors import FarfieldError
+from pipeline.core.parallel import keep_freed_memory
+from pipeline.stages.shared.params import load_params
+
+
+def run_stage(main: Callable[..., None]) -> None:
+    """Call `main` with the validated params and the stage's matrix values."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("pipeline").setLevel(logging.INFO)
+    logging.getLogger("__main__").setLevel(logging.INFO)
+    keep_freed_memory()
+    try:
+        main(load_params(), *sys.argv[1:])
+    except FarfieldError as error:
+        sys.exit(f"error: {error}")

@@ -22,7 +22,7 @@ udg:  # a domain never seen
   draws: 3
   finetune: false
   bank: {temperature: 0.02, learning_rate: 3, momentum: 0.9}
-  farfield: {edges: true, colour: 0.3, neighbours: 1}
+  farfield: {edges: true, colour: 0.3, bend: 0.15, neighbours: 1, keep_projector: true}
   export: auto
 
 clda:  # a few labeled target images

@@ -118,7 +118,9 @@ class Bank(Section):
 class UdgIdeas(Section):
     edges: bool = True
     colour: Weight = 0.3
+    bend: Share = 0.15
     neighbours: Weight = 1
+    keep_projector: bool = True
 
 
 class Udg(Section):

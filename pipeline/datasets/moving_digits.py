@@ -33,7 +33,7 @@ def _act(
     frames: np.ndarray, digit: np.ndarray, event: str, scale: float, rng: np.random.Generator
 ) -> None:
     centre = rng.uniform(0.28, 0.72, 2) * SIDE
-    period, start, vigour = rng.uniform(10, 18), rng.uniform(0, 7), rng.uniform(0.6, 1.2)
+    period, start, vigour = rng.uniform(10, 18), rng.uniform(0, 7), rng.uniform(0.35, 1.1)
     for time, frame in enumerate(frames):
         x, y, angle, growth = vigour * np.array(EVENTS[event][0](start + 2 * np.pi * time / period))
         motion = cv2.getRotationMatrix2D((14, 14), angle, scale * np.exp(growth))
@@ -43,7 +43,7 @@ def _act(
 
 
 def _film_badly(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    drift = rng.normal(0, 0.6, (FRAMES, 2)).cumsum(0)
+    drift = rng.normal(0, 1.0, (FRAMES, 2)).cumsum(0)
     for frame, (x, y) in zip(frames, drift, strict=True):
         shift = np.array([[1, 0, x], [0, 1, y]])
         frame[:] = cv2.warpAffine(frame, shift, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)
@@ -60,8 +60,8 @@ def render_moving_digits(folder: Path) -> None:
                 rng = random_stream(domain, event, number)
                 backdrop = photograph_patch(photos, SIDE, rng) * np.float32(0.4)
                 frames = np.repeat(backdrop[None], FRAMES, axis=0)
-                # A smaller bystander does something else.
-                _act(frames, rng.choice(digits), str(rng.choice(list(EVENTS))), 0.8, rng)
+                # A bystander, nearly as large, does something else.
+                _act(frames, rng.choice(digits), str(rng.choice(list(EVENTS))), rng.uniform(1, 1.5), rng)
                 actor = usual_digit if rng.random() < 0.7 else rng.integers(10)
                 _act(frames, digits[rng.choice(np.flatnonzero(labels == actor))], event, 1.8, rng)
                 if domain == "consumer":

@@ -14,6 +14,8 @@ from pipeline.core.settings import Augmentation
 from pipeline.networks.devices import as_input
 
 DRAWS = 20  # uniform numbers that one view of one image may use
+_KNOTS = 4  # a side of the grid whose points bend an image
+BENT_DRAWS = DRAWS + 2 * _KNOTS**2
 _STRONG_OPERATIONS = 12
 
 
@@ -29,17 +31,24 @@ def _grey(images: Tensor) -> Tensor:
     return 0.299 * images[:, :1] + 0.587 * images[:, 1:2] + 0.114 * images[:, 2:]
 
 
-def warp(images: Tensor, matrix: list[Tensor]) -> Tensor:
-    """Sample each image through its own affine map: the six entries of a 2 x 3 matrix."""
+def warp(images: Tensor, matrix: list[Tensor], bends: Tensor | None = None) -> Tensor:
+    """Sample each image through its own affine map: the six entries of a 2 x 3 matrix.
+
+    `bends` (n, 2, knots, knots) are further shifts along x and y, interpolated between the knots.
+    """
     a, b, c, d, e, f = (entry.view(-1, 1, 1) for entry in matrix)
     side = images.shape[-1]
     axis = (2 * torch.arange(side, device=images.device, dtype=images.dtype) + 1) / side - 1
     x, y = axis.view(1, 1, -1), axis.view(1, -1, 1)
     grid = torch.stack([(a * x + c) + b * y, (d * x + f) + e * y], dim=-1)
+    if bends is not None:
+        knots = torch.linspace(-1, 1, _KNOTS, device=images.device)
+        shares = (1 - (axis[:, None] - knots).abs() * ((_KNOTS - 1) / 2)).clamp_min(0)
+        grid = grid + (shares @ bends @ shares.T).permute(0, 2, 3, 1)
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
-def crop(images: Tensor, draws: Tensor, settings: Augmentation) -> Tensor:
+def crop(images: Tensor, draws: Tensor, settings: Augmentation, bends: Tensor | None = None) -> Tensor:
     """A random resized crop, turned and mirrored. Uses draws 0 to 5."""
     area = settings.crop + (1 - settings.crop) * draws[:, 0]
     aspect = (_signed(draws[:, 1]) * math.log(4 / 3)).exp()
@@ -49,7 +58,7 @@ def crop(images: Tensor, draws: Tensor, settings: Augmentation) -> Tensor:
     if settings.flip:
         width = torch.where(draws[:, 5] < 0.5, -width, width)
     cos, sin = angle.cos(), angle.sin()
-    return warp(images, [width * cos, -height * sin, x, width * sin, height * cos, y])
+    return warp(images, [width * cos, -height * sin, x, width * sin, height * cos, y], bends)
 
 
 def recolour(
@@ -92,7 +101,16 @@ def weak_view(batch: Tensor, draws: Tensor, settings: Augmentation) -> Tensor:
 
 def contrastive_view(batch: Tensor, draws: Tensor, settings: Augmentation) -> Tensor:
     """MoCo v2's steps: crop and flip, colour jitter four times in five, grey, blur."""
-    images = weak_view(batch, draws, settings)
+    return _repaint(weak_view(batch, draws, settings), draws, settings)
+
+
+def bent_view(batch: Tensor, draws: Tensor, settings: Augmentation, bend: float) -> Tensor:
+    """`contrastive_view` with an elastic warp of up to `bend` half sides. Takes `BENT_DRAWS`."""
+    bends = bend * _signed(draws[:, DRAWS:]).unflatten(1, (2, _KNOTS, _KNOTS))
+    return _repaint(crop(as_input(batch), draws, settings, bends), draws, settings)
+
+
+def _repaint(images: Tensor, draws: Tensor, settings: Augmentation) -> Tensor:
     jitter = _signed(draws[:, 6:10]) * (draws[:, 10:11] < 0.8)
     brightness, contrast, saturation = (1 + settings.jitter * jitter[:, :3]).unbind(1)
     saturation = saturation * (draws[:, 11] >= settings.grey)

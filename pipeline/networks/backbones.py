@@ -51,7 +51,7 @@ def _from_name(name: str, pretrained: bool, size: int) -> Encoder:
     if name == "small_cnn":
         if pretrained:
             raise FarfieldError("small_cnn has no pretrained weights: set `weights: scratch`")
-        return Encoder(Architecture("farfield", name, size))
+        return Encoder(Architecture("farfield", name, size, standardised=True))
     if Path(name).is_dir():
         is_timm = "architecture" in json.loads((Path(name) / "config.json").read_text())
         if is_timm:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.core.errors import FarfieldError
@@ -17,6 +18,7 @@ from pipeline.core.storage import Arrays, load_arrays, save_arrays
 from pipeline.networks.edges import colour_summary, edge_view
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+PROJECTED = 128
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,10 @@ class Architecture:
     std: tuple[float, ...] = IMAGENET_STD
     config: dict[str, Any] = field(default_factory=dict)
     pretrained: bool = False
+    standardised: bool = False  # by each image's own statistics, in place of `mean` and `std`
     edges: bool = False  # the backbone sees the edge view in place of colours
     colour: float = 0.0  # weight of the colour summary that joins the backbone's features
+    projector: int = 0  # hidden width of a projection head whose outputs join them too
 
 
 class Encoder(nn.Module):
@@ -49,28 +53,54 @@ class Encoder(nn.Module):
             self.register_buffer(name, values, persistent=False)
         with torch.no_grad():
             blank = torch.zeros(1, 3, architecture.image_size, architecture.image_size)
+            self.projector = None
+            if architecture.projector:
+                width = self.eval().backbone_features(blank).shape[1]
+                self.projector = projection_head(width, architecture.projector)
             self.width: int = self.eval()(blank).shape[1]
         self.train()
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.backbone_features(images)
-        if not self.architecture.colour:
+        extras = [F.normalize(self.projector(features).float())] if self.projector else []
+        if self.architecture.colour:
+            extras.append(self.architecture.colour * colour_summary(images))
+        if not extras:
             return features
         length = features.detach().norm(dim=1, keepdim=True)
-        colour = colour_summary(images) * (self.architecture.colour * length)
-        return torch.cat([features, colour], dim=1)
+        return torch.cat([features, *(length * extra for extra in extras)], dim=1)
 
     def backbone_features(self, images: Tensor) -> Tensor:
-        inputs = edge_view(images) if self.architecture.edges else (images - self.mean) / self.std
+        if self.architecture.edges:
+            inputs = edge_view(images)
+        elif self.architecture.standardised:
+            inputs = standardise(images)
+        else:
+            inputs = (images - self.mean) / self.std
         output = self.backbone(inputs.contiguous(memory_format=torch.channels_last))
         if not isinstance(output, Tensor):
             output = _pool_transformers_output(output, self.architecture.name)
         return output.flatten(1).float()
 
 
-def on_edges(encoder: Encoder, colour: float) -> Encoder:
+def projection_head(width: int, hidden: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, PROJECTED))
+
+
+def standardise(images: Tensor) -> Tensor:
+    """Even out each image's contrast, and damp its mean colour.
+
+    Left as they are, these two are all that a small network needs to match an image's views.
+    """
+    mean = images.mean((2, 3), keepdim=True)
+    centred = images - mean
+    spread = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-8).sqrt()
+    return centred / (spread + 0.1) + 0.25 * (mean - 0.5)
+
+
+def on_edges(encoder: Encoder, colour: float = 0) -> Encoder:
     """The same backbone behind the edge view, unless its pretrained weights expect colours."""
-    if encoder.architecture.pretrained:
+    if encoder.architecture.pretrained or encoder.architecture.edges:
         return encoder
     return Encoder(replace(encoder.architecture, edges=True, colour=colour), encoder.backbone)
 
@@ -82,7 +112,7 @@ def _pool_transformers_output(output: Any, model_type: str) -> Tensor:
     return output.last_hidden_state[:, 0]
 
 
-def small_cnn(image_size: int, channels: tuple[int, ...] = (32, 64, 128)) -> nn.Module:
+def small_cnn(image_size: int, channels: tuple[int, ...] = (16, 48, 96)) -> nn.Module:
     """Stride-2 convolutions whose last map is flattened, since pooling loses the layout."""
     layers: list[nn.Module] = []
     previous, side = 3, image_size

@@ -13,11 +13,9 @@ from pipeline.core.settings import Recipe
 from pipeline.networks import ranks
 from pipeline.networks.augment import contrastive_view
 from pipeline.networks.devices import Feed, mixed_precision, send
-from pipeline.networks.encoders import Encoder, seeded
+from pipeline.networks.encoders import Encoder, projection_head, seeded
 from pipeline.networks.training import Runtime, Task, Terms, follow
 from pipeline.udg.negatives import AdversarialBanks, KeyQueue
-
-DIMENSIONS = 128
 
 
 class Projected(nn.Module):
@@ -26,9 +24,7 @@ class Projected(nn.Module):
     def __init__(self, encoder: Encoder, hidden: int) -> None:
         super().__init__()
         self.encoder = encoder
-        self.head = nn.Sequential(
-            nn.Linear(encoder.width, hidden), nn.ReLU(), nn.Linear(hidden, DIMENSIONS)
-        )
+        self.head = projection_head(encoder.width, hidden)
 
     def forward(self, images: Tensor) -> Tensor:
         with mixed_precision(images.device):
@@ -52,6 +48,9 @@ class ContrastiveTask(Task):
         self.batch_size = min(recipe.pretrain.batch_size, len(feed)) // self.groups * self.groups
         if self.batch_size < 2 * self.groups:
             raise FarfieldError(f"pretraining needs batches of at least {2 * self.groups} images")
+
+    def trained_encoder(self) -> Encoder:
+        return self.network.encoder
 
     def encode(self, network: nn.Module, batch: np.ndarray, draws: Tensor) -> Tensor:
         """This rank's share of the batch. Each group gets its own BatchNorm statistics."""

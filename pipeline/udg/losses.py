@@ -44,3 +44,11 @@ def same_domain_loss(anchors: Tensor, positives: Tensor, domains: Tensor, tau: f
     logits = (anchors @ positives.T / tau).masked_fill(domains[:, None] != domains, -torch.inf)
     own = torch.arange(len(logits), device=logits.device)
     return (F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)) / 2
+
+
+def foreign_neighbours(
+    outputs: Tensor, domains: Tensor, memory: Tensor, memory_domains: Tensor
+) -> Tensor:
+    """The nearest remembered output of another domain; of its own, if there is no other."""
+    cosines = outputs.detach() @ memory.T
+    return memory[(cosines - 3 * (domains[:, None] == memory_domains)).argmax(1)]

@@ -1,7 +1,7 @@
 """Pretraining an encoder on unlabeled images with one of the contrastive methods."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from pipeline.networks.checkpoints import History
 from pipeline.networks.devices import Feed
 from pipeline.networks.encoders import Encoder
 from pipeline.networks.training import Runtime, train
+from pipeline.udg.bridging import DomainBridging
 from pipeline.udg.contrast import ContrastiveTask, MomentumContrast
 from pipeline.udg.domain_classifier import domain_log_weights
 from pipeline.udg.negatives import AdversarialBanks, KeyQueue
@@ -35,6 +36,8 @@ def make_task(
     name: str = "",
 ) -> ContrastiveTask:
     feed = Feed(data.images, data.rows, runtime.device)
+    if method == "farfield":
+        return DomainBridging(encoder, feed, data.domains, recipe, tau, settings.farfield, seed, runtime)
     task = MomentumContrast(encoder, feed, recipe, tau, seed, runtime)
     count = recipe.pretrain.negatives
     if method == "moco":
@@ -63,4 +66,4 @@ def pretrain(
     encoder = copy.deepcopy(start)
     task = make_task(method, encoder, data, recipe, tau, settings, seed, runtime, name)
     history = train(task, recipe.pretrain, name)
-    return encoder, history
+    return task.trained_encoder(), history

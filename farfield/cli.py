@@ -13,7 +13,9 @@ from pipeline.core.tables import to_csv
 
 def _init(arguments: argparse.Namespace) -> None:
     create_project(arguments.folder)
-    print(f"Made a project in {arguments.folder}. Name your data in its params.yaml, then run `dvc repro` there.")
+    print(
+        f"Made a project in {arguments.folder}. Name your data in its params.yaml, then run `dvc repro` there."
+    )
 
 
 def _predict(arguments: argparse.Namespace) -> None:
@@ -39,7 +41,9 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("folder", type=Path, metavar="DIR")
     init.set_defaults(run=_init)
 
-    predict = commands.add_parser("predict", help="label images or clips, as CSV on standard output")
+    predict = commands.add_parser(
+        "predict", help="label images or clips, as CSV on standard output"
+    )
     predict.add_argument("model", metavar="MODEL", help=model_help)
     predict.add_argument("files", nargs="+", metavar="FILES", help="files, or folders of them")
     predict.add_argument("--device", default="cpu", help="cpu (the default), auto, cuda or cuda:N")

@@ -7,7 +7,15 @@ from pathlib import Path
 import pipeline
 from pipeline.core.errors import FarfieldError
 
-TEMPLATE = ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", "data/README.md", ".dvc/config", ".dvc/.gitignore")
+TEMPLATE = (
+    "dvc.yaml",
+    "params.yaml",
+    ".gitignore",
+    ".dvcignore",
+    "data/README.md",
+    ".dvc/config",
+    ".dvc/.gitignore",
+)
 
 
 def _template_folder() -> Path:

@@ -46,7 +46,9 @@ def make_task(
     width = encoder.width if encoder else data.inputs.shape[1]
     with seeded("head", seed):
         # On frozen features, the unlabeled terms need a neck below the head to move.
-        classifier = Classifier(encoder, width, data.classes, cosine=True, bias=False, neck=not encoder)
+        classifier = Classifier(
+            encoder, width, data.classes, cosine=True, bias=False, neck=not encoder
+        )
     task, fixed = METHODS[method]
     return task(classifier, data, recipe, settings.but(**fixed), seed, runtime)
 

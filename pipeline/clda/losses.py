@@ -12,7 +12,9 @@ def _comparable(logits: Tensor, similarity: str) -> Tensor:
     return F.normalize(logits) if similarity == "cosine" else logits.softmax(1)
 
 
-def _contrast(anchors: Tensor, partners: Tensor, present: Tensor, similarity: str, tau: float) -> Tensor:
+def _contrast(
+    anchors: Tensor, partners: Tensor, present: Tensor, similarity: str, tau: float
+) -> Tensor:
     """Each anchor against its partner, with all other partners and anchors as negatives."""
     anchors, partners = _comparable(anchors, similarity), _comparable(partners, similarity)
     itself = torch.eye(len(anchors), dtype=torch.bool, device=anchors.device)
@@ -22,7 +24,9 @@ def _contrast(anchors: Tensor, partners: Tensor, present: Tensor, similarity: st
     return (losses * present).sum() / present.sum().clamp_min(1)
 
 
-def cluster_loss(target: Tensor, source: Tensor, present: Tensor, similarity: str, tau: float) -> Tensor:
+def cluster_loss(
+    target: Tensor, source: Tensor, present: Tensor, similarity: str, tau: float
+) -> Tensor:
     """L_clu, on centroids (classes, classes). Only the `present` classes take part."""
     return _contrast(target, source, present, similarity, tau)
 

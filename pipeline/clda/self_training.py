@@ -17,7 +17,9 @@ class SelfTraining(SourcePlusTarget):
 
     def prepare(self) -> None:
         self.teacher = copy.deepcopy(self.classifier).requires_grad_(False)
-        self.register_buffer("class_shares", torch.full((self.data.classes,), 1 / self.data.classes))
+        self.register_buffer(
+            "class_shares", torch.full((self.data.classes,), 1 / self.data.classes)
+        )
 
     @torch.no_grad()
     def beliefs(self, step: int) -> Tensor:

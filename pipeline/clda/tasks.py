@@ -61,7 +61,9 @@ class SourcePlusTarget(Task):
     def view(self, kind: str, name: str, step: int, positions: np.ndarray) -> Tensor:
         batch, name = self.feed[positions], f"{kind} {name}"
         if batch.ndim == 2:
-            return drop_features(batch, self.draws(name, step, *batch.shape), DROPPED_FEATURES[kind])
+            return drop_features(
+                batch, self.draws(name, step, *batch.shape), DROPPED_FEATURES[kind]
+            )
         return self.views[kind](batch, self.draws(name, step, len(batch)), self.recipe.augment)
 
     def labeled_batch(self, step: int) -> tuple[Tensor, Tensor]:

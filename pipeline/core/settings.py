@@ -66,18 +66,18 @@ class Augmentation(Section):
 
 
 class Schedule(Section):
-    steps: Count = 1000
+    steps: Count = 600
     batch_size: Annotated[Count, Field(ge=4)] = 128
     optimizer: Literal["adamw", "sgd", "nesterov"] = "adamw"
-    learning_rate: Positive = 0.002
+    learning_rate: Positive = 0.006
     backbone_rate: Positive = 1
     weight_decay: Weight = 0.0001
 
 
 class Contrast(Schedule):
     negatives: Count = 1024
-    key_momentum: Share = 0.99
-    projector_width: Count = 256
+    key_momentum: Share = 0.9
+    projector_width: Count = 128
 
 
 class AdaptationSchedule(Schedule):
@@ -93,8 +93,8 @@ class Recipe(Section):
     image_size: Annotated[Count, Field(ge=16, le=1024)] = 24
     augment: Augmentation = Augmentation()
     pretrain: Contrast = Contrast()
-    supervised: Schedule = Schedule()
-    adapt: AdaptationSchedule = AdaptationSchedule()
+    supervised: Schedule = Schedule(steps=250, batch_size=64)
+    adapt: AdaptationSchedule = AdaptationSchedule(steps=400, batch_size=24, learning_rate=0.004)
 
     @model_validator(mode="after")
     def _frozen_needs_weights(self) -> Self:
@@ -179,8 +179,8 @@ class Clda(Pairing):
 
 class KernelIdeas(Section):
     centre: bool = True
+    weigh: bool = True
     rounds: Natural = 3
-    neighbours: Natural = 5
 
 
 class Solver(Section):

@@ -53,4 +53,6 @@ def mean_and_spread(table: pd.DataFrame, keys: list[str], value: str) -> pd.Data
     repeat = "seed" if table["seed"].nunique() > 1 or "draw" not in table else "draw"
     repeats = table.groupby([*keys, repeat], sort=False)[value].mean().groupby(keys, sort=False)
     summary = repeats.agg(["mean", "std", "size"]).reset_index()
-    return summary.rename(columns={"mean": value, "size": "repeats"}).assign(spread_over=f"{repeat}s")
+    return summary.rename(columns={"mean": value, "size": "repeats"}).assign(
+        spread_over=f"{repeat}s"
+    )

@@ -33,7 +33,9 @@ def load_mnist() -> tuple[np.ndarray, np.ndarray]:
 
 
 def load_photographs() -> list[np.ndarray]:
-    files = [_package_file("sklearn", f"datasets/images/{name}.jpg") for name in ("china", "flower")]
+    files = [
+        _package_file("sklearn", f"datasets/images/{name}.jpg") for name in ("china", "flower")
+    ]
     return [np.asarray(Image.open(file)) for file in files]
 
 
@@ -73,7 +75,9 @@ def _printed(count: int) -> Samples:
         page = Image.new("L", (64, 64))
         font, stroke = fonts[rng.integers(len(fonts))], int(rng.integers(2))
         ImageDraw.Draw(page).text((32, 32), str(number % 10), 255, font, "mm", stroke_width=stroke)
-        ink = _centred(page.rotate(rng.uniform(-12, 12), Image.Resampling.BILINEAR))[..., None] / 255
+        ink = (
+            _centred(page.rotate(rng.uniform(-12, 12), Image.Resampling.BILINEAR))[..., None] / 255
+        )
         paper, pen = rng.uniform(0, 255, (2, 3))
         while abs(paper.mean() - pen.mean()) < 60:
             paper, pen = rng.uniform(0, 255, (2, 3))

@@ -29,7 +29,9 @@ def fetch(download: Download, folder: Path) -> Path:
     if path.exists():
         algorithm, _, expected = (download.checksum or "").partition(":")
         if expected and file_digest(path, algorithm) != expected:
-            raise FarfieldError(f"{path} does not have the checksum {download.checksum}: replace it")
+            raise FarfieldError(
+                f"{path} does not have the checksum {download.checksum}: replace it"
+            )
         return path
     if download.url is None:
         raise FarfieldError(f"This data set has no public address. {by_hand}")

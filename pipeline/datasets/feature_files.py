@@ -17,7 +17,10 @@ from pipeline.datasets.listings import read_rows
 from pipeline.datasets.manifest import NO_CLASS, is_data, name_key, one_spelling
 from pipeline.datasets.udg_splits import split_table
 
-FEATURE_NAMES, LABEL_NAMES = ("fts", "features", "feas", "fea", "x"), ("labels", "label", "gnd", "y")
+FEATURE_NAMES, LABEL_NAMES = (
+    ("fts", "features", "feas", "fea", "x"),
+    ("labels", "label", "gnd", "y"),
+)
 _NOT_FEATURES = ("class", "", "id", "index", "path", "domain")
 
 
@@ -77,7 +80,14 @@ def _load(file: Path) -> Mapping[str, np.ndarray]:
             return loadmat(file, simplify_cells=True)
         with np.load(file, allow_pickle=False) as stored:
             return dict(stored)
-    except (ValueError, OSError, EOFError, NotImplementedError, MatReadError, zipfile.BadZipFile) as error:
+    except (
+        ValueError,
+        OSError,
+        EOFError,
+        NotImplementedError,
+        MatReadError,
+        zipfile.BadZipFile,
+    ) as error:
         raise FarfieldError(f"{file} can't be read: {error}") from error
 
 
@@ -91,11 +101,15 @@ def _read_arrays(file: Path) -> tuple[np.ndarray, list[str]]:
     values = np.asarray(found[0].toarray() if issparse(found[0]) else found[0], float)
     labels = np.ravel(found[1])
     if values.ndim != 2 or len(values) != len(labels):
-        raise FarfieldError(f"{file}: {len(labels)} labels do not fit features of shape {values.shape}")
+        raise FarfieldError(
+            f"{file}: {len(labels)} labels do not fit features of shape {values.shape}"
+        )
     return values, [_class_name(label) for label in labels]
 
 
-def published_splits(folder: Path, manifest: pd.DataFrame, pair: tuple[str, str]) -> list[pd.DataFrame]:
+def published_splits(
+    folder: Path, manifest: pd.DataFrame, pair: tuple[str, str]
+) -> list[pd.DataFrame]:
     """The draws in `splits/*<source>-<target>*.mat` (Hoffman et al., ICLR 2013), if it exists."""
     source, target = (re.escape(name_key(domain).removesuffix("10")) for domain in pair)
     pattern = rf"(^| ){source}(10)?-{target}(10)?( |$)"
@@ -131,7 +145,9 @@ def scale_features(values: np.ndarray, domains: np.ndarray, scaling: str) -> np.
         return values
     if scaling == "histogram":
         if values.min() < 0:
-            raise FarfieldError("precomputed.scaling: `histogram` needs features that are not negative")
+            raise FarfieldError(
+                "precomputed.scaling: `histogram` needs features that are not negative"
+            )
         values = np.sqrt(values / values.sum(1, keepdims=True).clip(1e-12))
     scaled = np.empty_like(values)
     for domain in np.unique(domains):

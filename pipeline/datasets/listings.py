@@ -52,7 +52,9 @@ def _fit_rows(path: Path, header: list[str], rows: list[Row]) -> list[Row]:
         if any(cells[len(header) :]):
             raise FarfieldError(f"{path}, line {number}: more cells than the header has columns")
         if any("\n" in cell for name, cell in zip(header, cells, strict=False) if name == "class"):
-            raise FarfieldError(f"{path}, line {number}: a class spans lines; is a quote left open?")
+            raise FarfieldError(
+                f"{path}, line {number}: a class spans lines; is a quote left open?"
+            )
         fitted.append((number, (cells + [""] * len(header))[: len(header)]))
     if not fitted:
         raise FarfieldError(f"{path} has no rows below its header")

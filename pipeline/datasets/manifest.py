@@ -91,6 +91,8 @@ def set_aside(
     if causes and (not skip or len(causes) == len(manifest)):
         listing = "".join(f"\n  {path}: {cause}" for path, cause in causes.items())
         remedy = "" if skip else " Mend them, or set `skip_unreadable: true` to go on without them."
-        raise FarfieldError(f"{len(causes)} of {len(manifest)} files can't be read.{remedy}{listing}")
+        raise FarfieldError(
+            f"{len(causes)} of {len(manifest)} files can't be read.{remedy}{listing}"
+        )
     readable = manifest[~manifest["path"].isin(causes)].reset_index(drop=True)
     return readable, pd.DataFrame(list(causes.items()), columns=["path", "cause"])

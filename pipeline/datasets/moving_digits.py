@@ -61,7 +61,13 @@ def render_moving_digits(folder: Path) -> None:
                 backdrop = photograph_patch(photos, SIDE, rng) * np.float32(0.4)
                 frames = np.repeat(backdrop[None], FRAMES, axis=0)
                 # A bystander, nearly as large, does something else.
-                _act(frames, rng.choice(digits), str(rng.choice(list(EVENTS))), rng.uniform(1, 1.5), rng)
+                _act(
+                    frames,
+                    rng.choice(digits),
+                    str(rng.choice(list(EVENTS))),
+                    rng.uniform(1, 1.5),
+                    rng,
+                )
                 actor = usual_digit if rng.random() < 0.7 else rng.integers(10)
                 _act(frames, digits[rng.choice(np.flatnonzero(labels == actor))], event, 1.8, rng)
                 if domain == "consumer":

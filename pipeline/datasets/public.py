@@ -24,8 +24,12 @@ PACS = Download(
     "/data/train-00000-of-00001.parquet",
     "sha256:4fc041ee92eec6043fe6e2859e8bdd138e5f958bc621afd153879812cbe65ff5",
 )
-OFFICE_HOME = Download("OfficeHomeDataset_10072016.zip", None, "md5:b1c14819770c4448fd5b6d931031c91c")
-OFFICE_31 = Download("domain_adaptation_images.tar.gz", None, "md5:1b536d114869a5a8aa4580b89e9758fb")
+OFFICE_HOME = Download(
+    "OfficeHomeDataset_10072016.zip", None, "md5:b1c14819770c4448fd5b6d931031c91c"
+)
+OFFICE_31 = Download(
+    "domain_adaptation_images.tar.gz", None, "md5:1b536d114869a5a8aa4580b89e9758fb"
+)
 OFFICE_CALTECH10 = Download(
     "office_caltech10.tar.gz",
     "https://codeload.github.com/ChristophRaab/Office_Caltech_DA_Dataset/tar.gz/"
@@ -154,7 +158,9 @@ def _surf(downloads: Path, folder: Path) -> None:
 def _domainnet(downloads: Path, folder: Path) -> None:
     for download in DOMAINNET:
         archive = fetch(download, downloads)
-        unpack(archive, folder, lambda name: _is_image(name) and name.parent.name in DOMAINNET_CLASSES)
+        unpack(
+            archive, folder, lambda name: _is_image(name) and name.parent.name in DOMAINNET_CLASSES
+        )
 
 
 def _kth(downloads: Path, folder: Path) -> None:

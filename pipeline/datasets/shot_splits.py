@@ -111,7 +111,9 @@ def split_from_lists(manifest: pd.DataFrame, lists: dict[str, Path]) -> pd.DataF
         if lost := [name for name, hits in zip(names, found, strict=True) if len(hits) != 1]:
             raise FarfieldError(f"clda.lists.{key}: not exactly one image is {some_of(lost, 3)}")
         parts[key] = manifest.loc[sorted({hits[0] for hits in found})]
-        if key != "unlabeled" and not set(parts[key]["class"]) <= set(labeled(parts["source"])["class"]):
+        if key != "unlabeled" and not set(parts[key]["class"]) <= set(
+            labeled(parts["source"])["class"]
+        ):
             raise FarfieldError(f"clda.lists.{key}: each image needs a class that the source has")
         if parts[key].empty:
             raise FarfieldError(f"clda.lists.{key}: {file} lists no images")

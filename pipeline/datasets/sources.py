@@ -77,7 +77,9 @@ def open_source(name: str, kind: str, project: Path, cache: Path) -> Source:
 def _read_listing(path: Path) -> list[Entry]:
     # Spreadsheets save tab-separated tables as .txt too; a list's first line has a path in it.
     with path.open("rb") as stream:
-        is_list = path.suffix.lower() == ".txt" and b"domain" not in stream.readline().lower().split()
+        is_list = (
+            path.suffix.lower() == ".txt" and b"domain" not in stream.readline().lower().split()
+        )
     entries = list_lists([path]) if is_list else list_table(path)
     if not entries:
         raise FarfieldError(f"{path} lists no files")

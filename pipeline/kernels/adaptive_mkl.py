@@ -77,7 +77,9 @@ class AdaptiveMKL(KernelClassifier):
     ) -> tuple[_Point, list[float]]:  # fmt: skip
         def evaluate(weights: np.ndarray, kernel: np.ndarray) -> _Point:
             svm = solve_svm(kernel, signs, self.C)
-            objective = (h @ weights) ** 2 / 2 + self.theta * dual_objective(kernel, svm.coefficients)
+            objective = (h @ weights) ** 2 / 2 + self.theta * dual_objective(
+                kernel, svm.coefficients
+            )
             return _Point(weights, kernel, svm, float(objective))
 
         point = evaluate(np.full(len(h), 1 / len(h)), uniform + shared)

@@ -33,7 +33,9 @@ class FeatureReplication(KernelClassifier):
 
     def _solve(self, problem: Problem) -> Expansion:
         target = problem.in_target
-        coefficients, bias = _mean(problem.base_svms(self.C, factor=1 + (target[:, None] == target)))
+        coefficients, bias = _mean(
+            problem.base_svms(self.C, factor=1 + (target[:, None] == target))
+        )
         return problem.expansion(coefficients * (1 + target[:, None]), bias)
 
 

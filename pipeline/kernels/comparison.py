@@ -58,19 +58,33 @@ def compare(
 ) -> Comparison:
     problem, rows, test = pose_problem(distances, split)
     truth, to_test = split.labeled("test").labels, problem.distances[:, test]
-    records: dict[str, list[dict]] = {"scores": [], "precisions": [], "weights": [], "objectives": []}
+    records: dict[str, list[dict]] = {
+        "scores": [],
+        "precisions": [],
+        "weights": [],
+        "objectives": [],
+    }
     expansions, decisions = {}, {}
     for method in methods:
         estimator = make_estimator(method, settings).fit_problem(problem)
         values = decisions[method] = estimator.decision_function(to_test)
-        expansions[method] = replace(estimator.expansion_, support=rows[estimator.expansion_.support])
-        precisions, accuracy = class_precisions(truth, values), 100 * (values.argmax(1) == truth).mean()
-        records["scores"].append({"method": method, "map": np.nanmean(precisions), "accuracy": accuracy})
+        expansions[method] = replace(
+            estimator.expansion_, support=rows[estimator.expansion_.support]
+        )
+        precisions, accuracy = (
+            class_precisions(truth, values),
+            100 * (values.argmax(1) == truth).mean(),
+        )
+        records["scores"].append(
+            {"method": method, "map": np.nanmean(precisions), "accuracy": accuracy}
+        )
         for c, event in enumerate(split.classes):
             keys = {"method": method, "event": event}
             records["precisions"].append(keys | {"ap": precisions[c]})
             if isinstance(estimator, AdaptiveMKL):
-                kernels = zip(product(matrix_names, KINDS, EXPONENTS), estimator.weights_[c], strict=True)
+                kernels = zip(
+                    product(matrix_names, KINDS, EXPONENTS), estimator.weights_[c], strict=True
+                )
                 records["weights"] += [
                     keys | {"matrix": matrix, "kernel": kind, "j": j, "weight": weight}
                     for (matrix, kind, j), weight in kernels
@@ -81,14 +95,18 @@ def compare(
     return Comparison(tables, expansions, decisions)
 
 
-def compare_kernels(distances: Distances, split: Split, names: Sequence[str], C: float) -> pd.DataFrame:
+def compare_kernels(
+    distances: Distances, split: Split, names: Sequence[str], C: float
+) -> pd.DataFrame:
     """The MAP of one SVM on both domains, for each matrix and each kind of kernel at j = 0."""
     problem, _, test = pose_problem(distances, split)
     standard = slice(STANDARD_GAUSSIAN, None, len(EXPONENTS))
     to_labeled = problem.distances[:, test[:, None], problem.labeled]
     on_test = list(base_kernels(to_labeled, problem.gammas))[standard]
     records = []
-    for (name, kind), kernel, rows in zip(product(names, KINDS), problem.kernels[standard], on_test, strict=True):
+    for (name, kind), kernel, rows in zip(
+        product(names, KINDS), problem.kernels[standard], on_test, strict=True
+    ):
         values = rows @ np.stack([solve_svm(kernel, s, C).coefficients for s in problem.signs], 1)
         precisions = class_precisions(split.labeled("test").labels, values)
         records.append({"level": name, "kernel": kind, "map": np.nanmean(precisions)})

@@ -37,7 +37,9 @@ class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
         X = as_matrices(X)
         expected = len(self.expansion_.gammas), self.n_samples_fit_
         if X.shape[::2] != expected:
-            raise FarfieldError(f"distances must be ({expected[0]}, m, {expected[1]}), not {X.shape}")
+            raise FarfieldError(
+                f"distances must be ({expected[0]}, m, {expected[1]}), not {X.shape}"
+            )
         return self.expansion_.decision_values(X[:, :, self.expansion_.support])
 
     def predict(self, X: np.ndarray) -> np.ndarray:

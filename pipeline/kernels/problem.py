@@ -25,7 +25,11 @@ class Problem:
     ) -> None:
         self.distances = as_matrices(distances)
         self.labels, self.is_target = np.asarray(labels), np.asarray(is_target, bool)
-        if not self.distances.shape[1:] == (len(self.labels), len(self.is_target)) == (len(labels),) * 2:
+        if (
+            not self.distances.shape[1:]
+            == (len(self.labels), len(self.is_target))
+            == (len(labels),) * 2
+        ):
             raise FarfieldError("distances must be (matrices, n, n), for n labels and n domains")
         self.labeled = np.flatnonzero(self.labels != UNLABELED)
         self.classes = np.unique(self.labels[self.labeled])
@@ -90,5 +94,7 @@ def as_matrices(distances: np.ndarray) -> np.ndarray:
     distances = np.asarray(distances)
     distances = distances.astype(np.result_type(distances, np.float32), copy=False)
     if distances.ndim not in (2, 3) or not np.isfinite(distances).all() or (distances < 0).any():
-        raise FarfieldError("distances must be one or more matrices of finite values, none negative")
+        raise FarfieldError(
+            "distances must be one or more matrices of finite values, none negative"
+        )
     return distances[None] if distances.ndim == 2 else distances

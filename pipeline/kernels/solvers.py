@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from cvxopt import matrix, solvers, spdiag, sparse
+from cvxopt import matrix, solvers, sparse, spdiag
 
 # SVC's checks take longer than libsvm does on problems of this size, so we call what it calls.
 from sklearn.svm import _libsvm as libsvm
@@ -45,7 +45,9 @@ def nearest_psd(kernel: np.ndarray) -> np.ndarray:
     return (vectors * values.clip(0)) @ vectors.T
 
 
-def solve_perturbation(kernel: np.ndarray, signs: np.ndarray, prior: np.ndarray, C: float) -> np.ndarray:
+def solve_perturbation(
+    kernel: np.ndarray, signs: np.ndarray, prior: np.ndarray, C: float
+) -> np.ndarray:
     """Maximise Σ α_i (1 - y_i prior_i) - ½ (α∘y)ᵀ K (α∘y) over 0 ≤ α ≤ C; return α∘y.
 
     This is the adaptive SVM (Yang et al., ACM Multimedia 2007). K must be positive semi-definite.

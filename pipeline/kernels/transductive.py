@@ -1,11 +1,7 @@
 """`farfield`, our kernel method: domain-aware kernel ridge regression with self-training."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
-from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from pipeline.kernels.base_kernels import PER_MATRIX, STANDARD_GAUSSIAN
@@ -13,9 +9,9 @@ from pipeline.kernels.estimator import KernelClassifier
 from pipeline.kernels.expansion import Expansion
 from pipeline.kernels.problem import UNLABELED, Problem
 
-ACROSS_DOMAINS = 0.5  # the kernel's factor between the domains, as in feature replication
-RIDGE = {"source": 1.0, "shots": 0.3, "unlabeled": 2.0}
-TEMPERATURE = 0.5
+ACROSS_DOMAINS = 0.8  # the kernel's factor between the domains; feature replication's is 0.5
+RIDGE = {"source": 0.5, "shots": 0.2, "unlabeled": 2.0}  # a smaller ridge is a greater weight
+TEMPERATURE = 0.7  # of the soft labels, in standard deviations of the scores
 MOST_UNLABELED = 4000  # the solve is cubic, so more are thinned evenly
 
 
@@ -23,33 +19,34 @@ class TransductiveRidge(KernelClassifier):
     """Least squares on one-hot labels, with one Gaussian kernel for each distance matrix.
 
     `centre` moves each domain's mean to the origin of the kernel's feature space, which makes
-    their MMD zero. In each of `rounds`, the unlabeled target samples get soft labels, evened out
-    over the classes and smoothed among their `neighbours`, and join the regression.
+    their MMD zero. `weigh` favours the matrices that agree with the labels. In each of `rounds`,
+    the unlabeled target samples get class-balanced soft labels and join the regression.
     """
 
-    def __init__(self, centre: bool = True, rounds: int = 3, neighbours: int = 10) -> None:
-        self.centre, self.rounds, self.neighbours = centre, rounds, neighbours
+    def __init__(self, centre: bool = True, weigh: bool = True, rounds: int = 3) -> None:
+        self.centre, self.weigh, self.rounds = centre, weigh, rounds
 
     def _solve(self, problem: Problem) -> Expansion:
         unlabeled = np.flatnonzero((problem.labels == UNLABELED) & problem.is_target)
         unlabeled = unlabeled[:: len(unlabeled) // (MOST_UNLABELED + 1) + 1]
         members, known = np.r_[problem.labeled, unlabeled], len(problem.labeled)
-        target = problem.is_target[members]
-        plain, weights = self._kernel(problem, members, target)
+        target, chance = problem.is_target[members], 1 / len(problem.classes)
+        labels = (problem.signs.T > 0) - chance
+        plain, weights = self._combine(problem, members, labels)
         kernel = self._centred(self._centred(plain, target).T, target)
         kernel = kernel * np.where(target[:, None] == target, 1, ACROSS_DOMAINS)
 
         ridge = np.where(target, RIDGE["shots"], RIDGE["source"])
         ridge[known:] = RIDGE["unlabeled"]
-        labels = (problem.signs.T > 0) - 1 / len(problem.classes)
+        # LU and not Cholesky, since the kernel need not be positive semi-definite.
+        system = kernel + np.diag(ridge)
         dual = np.zeros((len(members), labels.shape[1]))
-        dual[:known] = _ridge_solver(kernel[:known, :known], ridge[:known])(labels)
+        dual[:known] = np.linalg.solve(system[:known, :known], labels)
         if self.rounds and len(unlabeled):
-            solve = _ridge_solver(kernel, ridge)
-            graph = _neighbour_graph(kernel[known:, known:], self.neighbours)
+            factors = lu_factor(system, overwrite_a=True)
             for _ in range(self.rounds):
-                beliefs = _soft_labels(kernel[known:] @ dual, graph)
-                dual = solve(np.r_[labels, beliefs - 1 / labels.shape[1]])
+                beliefs = balanced_beliefs(kernel[known:] @ dual)
+                dual = lu_solve(factors, np.r_[labels, beliefs - chance])
 
         # Centring is linear, so the result is again an expansion in the plain kernels.
         dual = self._centred(dual * np.where(target, 1, ACROSS_DOMAINS)[:, None], target)
@@ -64,45 +61,33 @@ class TransductiveRidge(KernelClassifier):
             return values
         return values - np.stack([values[~target].mean(0), values[target].mean(0)])[1 * target]
 
-    def _kernel(
-        self, problem: Problem, members: np.ndarray, target: np.ndarray
+    def _combine(
+        self, problem: Problem, members: np.ndarray, labels: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted sum of the Gaussians, each scaled to the same variance, and the weights."""
-        total, weights = np.zeros((len(members),) * 2), []
+        """A weighted sum of the Gaussians, whose centred diagonal has mean 1, and the weights."""
+        target, known = problem.is_target[members], slice(len(labels))
+        total, weights, shares = np.zeros((len(members),) * 2), [], []
         for distances, gamma in zip(problem.distances, problem.gammas, strict=True):
             gaussian = np.exp(-gamma * np.square(distances[np.ix_(members, members)], dtype=float))
-            variance = self._centred(gaussian, target).diagonal().mean()
-            weights.append(1 / (max(variance, 1e-6) * len(problem.gammas)))
+            centred = self._centred(self._centred(gaussian, target).T, target)
+            # The fourth root: the source's labels say only roughly what serves the target.
+            shares.append(_alignment(centred[known, known], labels) ** 0.25 if self.weigh else 1)
+            weights.append(shares[-1] / max(centred.diagonal().mean(), 1e-6))
             total += weights[-1] * gaussian
-        return total, np.array(weights)
+        return total / sum(shares), np.array(weights) / sum(shares)
 
 
-def _ridge_solver(kernel: np.ndarray, ridge: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """LU and not Cholesky, since the kernel need not be positive semi-definite."""
-    return partial(lu_solve, lu_factor(kernel + np.diag(ridge), overwrite_a=True))
+def _alignment(kernel: np.ndarray, labels: np.ndarray) -> float:
+    """Kernel-target alignment up to a factor, without the diagonal, which agrees with any labels."""
+    agreement = labels @ labels.T
+    np.fill_diagonal(agreement, 0)
+    return max(float((kernel * agreement).sum() / (np.linalg.norm(kernel) + 1e-12)), 1e-9)
 
 
-def _neighbour_graph(kernel: np.ndarray, neighbours: int) -> csr_array:
-    """Rows that average over each sample's nearest others, and over those it is near to."""
-    count = len(kernel)
-    neighbours = min(neighbours, count - 1)
-    if not neighbours:
-        return csr_array(np.eye(count))
-    distances = kernel.diagonal() - 2 * kernel
-    np.fill_diagonal(distances, np.inf)
-    links = np.zeros((count, count), bool)
-    np.put_along_axis(links, distances.argpartition(neighbours - 1)[:, :neighbours], True, axis=1)
-    links |= links.T
-    return csr_array(links / links.sum(1, keepdims=True))
-
-
-def _soft_labels(scores: np.ndarray, graph: csr_array) -> np.ndarray:
-    smooth = scores
-    for _ in range(5):
-        smooth = (scores + graph @ smooth) / 2
-    beliefs = softmax(smooth / (TEMPERATURE * smooth.std() + 1e-12), axis=1)
-    # A few of Sinkhorn's steps lean toward equal classes without forcing them.
-    for _ in range(3):
-        beliefs = beliefs / (beliefs.sum(0) + 1e-12)
+def balanced_beliefs(scores: np.ndarray) -> np.ndarray:
+    """Rows of class probabilities, scaled by Sinkhorn's steps toward equal class totals."""
+    beliefs = softmax(scores / (TEMPERATURE * scores.std() + 1e-12), axis=1)
+    for _ in range(10):
+        beliefs /= beliefs.sum(0) + 1e-12
         beliefs /= beliefs.sum(1, keepdims=True)
     return beliefs

@@ -22,7 +22,9 @@ class UnreadableFilesError(FarfieldError):
 
     def __init__(self, causes: dict[Path, str], predictions: pd.DataFrame) -> None:
         listing = "".join(f"\n  {path}: {cause}" for path, cause in causes.items())
-        super().__init__(f"{len(causes)} of {len(causes) + len(predictions)} files can't be read:{listing}")
+        super().__init__(
+            f"{len(causes)} of {len(causes) + len(predictions)} files can't be read:{listing}"
+        )
         self.causes, self.predictions = causes, predictions
 
 
@@ -64,7 +66,9 @@ class Model(ABC):
     def _expand(self, names: Iterable[PathName]) -> list[Path]:
         paths = []
         for path in map(Path, names):
-            found = [path / file for file in find_files(path, self.kind)] if path.is_dir() else [path]
+            found = (
+                [path / file for file in find_files(path, self.kind)] if path.is_dir() else [path]
+            )
             if not found:
                 raise FarfieldError(f"{path} holds no {self.kind}")
             paths += found

@@ -62,7 +62,9 @@ class ClipModel(Model):
     kind, batch_size = "videos", 1
 
     def save(self, path: Path) -> None:
-        arrays = with_prefix("codebook", self.codebooks) | with_prefix("expansion", asdict(self.expansion))
+        arrays = with_prefix("codebook", self.codebooks) | with_prefix(
+            "expansion", asdict(self.expansion)
+        )
         for feature, pyramids in self.support.items():
             arrays |= with_prefix(feature, pyramids._asdict())
         if self.frames:
@@ -108,7 +110,9 @@ class ClipModel(Model):
             raise FarfieldError(cause)
         pyramids = build_pyramids(extract_features(file, self.extraction), self.codebooks)
         matrices = [
-            cross_distances(feature, Pyramids.of([pyramids[feature]]), self.support[feature])[:LEVELS_USED]
+            cross_distances(feature, Pyramids.of([pyramids[feature]]), self.support[feature])[
+                :LEVELS_USED
+            ]
             for feature in FEATURES
         ]
         return np.concatenate(matrices + ([self.frames.distances(file)] if self.frames else []))

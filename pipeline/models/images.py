@@ -48,7 +48,9 @@ class ImageModel(Model):
         return self.classifier.encoder.architecture.image_size
 
     def save(self, path: Path) -> None:
-        save_classifier(path, self.classifier, "image_model", classes=self.classes, about=self.about)
+        save_classifier(
+            path, self.classifier, "image_model", classes=self.classes, about=self.about
+        )
 
     @classmethod
     def load(cls, path: Path, device: str = "cpu") -> "ImageModel":

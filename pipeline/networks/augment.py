@@ -48,7 +48,9 @@ def warp(images: Tensor, matrix: list[Tensor], bends: Tensor | None = None) -> T
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
-def crop(images: Tensor, draws: Tensor, settings: Augmentation, bends: Tensor | None = None) -> Tensor:
+def crop(
+    images: Tensor, draws: Tensor, settings: Augmentation, bends: Tensor | None = None
+) -> Tensor:
     """A random resized crop, turned and mirrored. Uses draws 0 to 5."""
     area = settings.crop + (1 - settings.crop) * draws[:, 0]
     aspect = (_signed(draws[:, 1]) * math.log(4 / 3)).exp()

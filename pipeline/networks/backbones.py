@@ -42,7 +42,9 @@ def fetch_encoder(backbone: str, weights: str, image_size: int) -> Encoder:
     if weights not in ("scratch", "pretrained"):
         missing = _fill(encoder, _read_weights(Path(weights)))
         if missing:
-            raise FarfieldError(f"{weights} does not fit {backbone}: it lacks {some_of(missing, 3)}")
+            raise FarfieldError(
+                f"{weights} does not fit {backbone}: it lacks {some_of(missing, 3)}"
+            )
     encoder.architecture = replace(encoder.architecture, pretrained=weights != "scratch")
     return encoder
 
@@ -94,7 +96,9 @@ def _from_transformers(name: str, pretrained: bool, size: int) -> Encoder:
     for unused in ("_name_or_path", "id2label", "label2id"):
         config.pop(unused, None)
     mean, std = tuple(inputs.image_mean), tuple(inputs.image_std)
-    return Encoder(Architecture("transformers", config["model_type"], size, mean, std, config), model)
+    return Encoder(
+        Architecture("transformers", config["model_type"], size, mean, std, config), model
+    )
 
 
 def _from_file(path: Path, size: int) -> Encoder:

@@ -6,7 +6,13 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from pipeline.core.storage import load_arrays, read_description, save_arrays, under_prefix, with_prefix
+from pipeline.core.storage import (
+    load_arrays,
+    read_description,
+    save_arrays,
+    under_prefix,
+    with_prefix,
+)
 from pipeline.networks import ranks
 from pipeline.networks.encoders import load_weights, weights_of
 

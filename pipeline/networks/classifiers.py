@@ -55,7 +55,9 @@ def probe_classifier(encoder: Encoder | None, probe: LinearProbe) -> Classifier:
     return classifier
 
 
-def save_classifier(path: Path, classifier: Classifier, kind: str = "classifier", **more: Any) -> None:
+def save_classifier(
+    path: Path, classifier: Classifier, kind: str = "classifier", **more: Any
+) -> None:
     architecture = asdict(classifier.encoder.architecture) if classifier.encoder else None
     description = {"architecture": architecture, "cosine": classifier.cosine, **more}
     save_arrays(path, weights_of(classifier), kind=kind, **description)

@@ -33,7 +33,9 @@ def embed(
     return torch.cat(outputs).cpu().numpy()
 
 
-def embed_once(encoder: Encoder, images: np.ndarray, device: torch.device, cache: Path) -> np.ndarray:
+def embed_once(
+    encoder: Encoder, images: np.ndarray, device: torch.device, cache: Path
+) -> np.ndarray:
     """`embed`, with each chunk kept under a hash of the model and the pixels."""
     inputs = encoder.architecture
     model = fingerprint(

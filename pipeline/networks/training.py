@@ -101,7 +101,9 @@ def make_optimizer(task: nn.Module, schedule: Schedule) -> torch.optim.Optimizer
     options: dict[str, Any] = {"weight_decay": schedule.weight_decay, "fused": True}
     if schedule.optimizer == "adamw":
         return torch.optim.AdamW(groups, **options)
-    return torch.optim.SGD(groups, momentum=0.9, nesterov=schedule.optimizer == "nesterov", **options)
+    return torch.optim.SGD(
+        groups, momentum=0.9, nesterov=schedule.optimizer == "nesterov", **options
+    )
 
 
 def learning_rate(schedule: Schedule, step: int) -> float:
@@ -127,7 +129,9 @@ def train(task: Task, schedule: Schedule, name: str) -> History:
     interval = min(100, math.ceil(schedule.steps / LOG_POINTS))
     window: list[Tensor] = []
     steps = range(start, schedule.steps)
-    for step in progress(steps, name, total=schedule.steps, initial=start, disable=ranks.rank() > 0):
+    for step in progress(
+        steps, name, total=schedule.steps, initial=start, disable=ranks.rank() > 0
+    ):
         for group in optimizer.param_groups:
             group["lr"] = group["scale"] * learning_rate(schedule, step)
         _seed_dropout(device, derive_seed(task.seed, "dropout", step, ranks.rank()))

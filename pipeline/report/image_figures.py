@@ -27,7 +27,9 @@ def samples(manifest: pd.DataFrame, pixels: np.ndarray, count: int = 14) -> Figu
         members = manifest.index[manifest["domain"] == domain]
         chosen = members[np.linspace(0, len(members) - 1, min(count, len(members))).astype(int)]
         step = max(1, pixels.shape[1] // 96)
-        tiles = np.pad(pixels[chosen, ::step, ::step], ((0, 0), (0, 0), (1, 1), (0, 0)), constant_values=255)
+        tiles = np.pad(
+            pixels[chosen, ::step, ::step], ((0, 0), (0, 0), (1, 1), (0, 0)), constant_values=255
+        )
         row.imshow(np.hstack(list(tiles)), interpolation="none")
         row.set(xticks=[], yticks=[], frame_on=False)
         row.set_ylabel(f"{domain[:24]}\n{len(members):,}", rotation=0, ha="right", va="center")
@@ -82,12 +84,16 @@ def feature_maps(manifest: pd.DataFrame, sampled: Mapping[str, Mapping[str, np.n
     for number, (method, sample) in enumerate(sampled.items()):
         features, shown = sample["features"], manifest.loc[sample["rows"]]
         perplexity = min(20, (len(features) - 1) / 3)
-        tsne = TSNE(perplexity=perplexity, metric="cosine", init="random", max_iter=400, random_state=0)
+        tsne = TSNE(
+            perplexity=perplexity, metric="cosine", init="random", max_iter=400, random_state=0
+        )
         points = tsne.fit_transform(features)
         for panel, column in zip(axes[2 * number :], ("class", "domain"), strict=False):
             names = sorted_names(shown[column])
             dots = [
-                panel.scatter(*points[shown[column] == name].T, s=7, lw=0, color=PALETTE[place % 10])
+                panel.scatter(
+                    *points[shown[column] == name].T, s=7, lw=0, color=PALETTE[place % 10]
+                )
                 for place, name in enumerate(names)
             ]
             panel.set(title=f"{method}, by {column}", xticks=[], yticks=[], frame_on=False)

@@ -64,16 +64,22 @@ def udg_section(
     for setting, rows in summary.groupby("setting", sort=False):
         where = f"{setting} on {data}, tested on {tested}; chance is {rows['chance'].mean():.1f}."
         caption = f"Linear probe accuracy (%) by share of the labels: {where}"
-        section.tables.append(pivot(f"udg_{setting}", caption, headline(rows), labels, "share", "accuracy"))
+        section.tables.append(
+            pivot(f"udg_{setting}", caption, headline(rows), labels, "share", "accuracy")
+        )
         for evaluation, title in EVALUATIONS.items():
             own = rows[rows["evaluation"] == evaluation]
             if set(own["method"]) - {"erm"}:
                 name, caption = f"udg_{setting}_{evaluation}", f"Accuracy (%) of {title}: {where}"
                 section.details.append(pivot(name, caption, own, labels, "share", "accuracy"))
-        each = headline(domains[(domains["setting"] == setting) & (domains["fraction"] == fraction)])
+        each = headline(
+            domains[(domains["setting"] == setting) & (domains["fraction"] == fraction)]
+        )
         if each["test_domain"].nunique() > 1:
             name = f"udg_{setting}_domains"
-            caption = f"Accuracy (%) on each test domain with {fraction:g}% of the labels: {setting}."
+            caption = (
+                f"Accuracy (%) on each test domain with {fraction:g}% of the labels: {setting}."
+            )
             section.details.append(pivot(name, caption, each, labels, "test_domain", "accuracy"))
     return section
 
@@ -91,11 +97,17 @@ def clda_section(data: str, tables: Tables) -> Section:
     summary, pairs = tables["summary"], _pair_names(tables["pairs"])
     where = f"{data}; {_which_pairs(pairs)}"
     section = Section("A few labeled images")
-    section.verdict = verdict(f"With a few labeled target images ({where})", summary, "accuracy", "%")
+    section.verdict = verdict(
+        f"With a few labeled target images ({where})", summary, "accuracy", "%"
+    )
     labels, caption = ["method", "backbone"], f"Accuracy (%) on the target's test images: {where}."
-    section.tables.append(pivot("clda", caption, summary.assign(kind="accuracy"), labels, "kind", "accuracy"))
+    section.tables.append(
+        pivot("clda", caption, summary.assign(kind="accuracy"), labels, "kind", "accuracy")
+    )
     if pairs["pair"].nunique() > 1:
-        section.details.append(pivot("clda_pairs", "Accuracy (%) of each pair.", pairs, labels, "pair", "accuracy"))
+        section.details.append(
+            pivot("clda_pairs", "Accuracy (%) of each pair.", pairs, labels, "pair", "accuracy")
+        )
     if len(tables["curves"]):
         section.draw(
             "Training. Pseudo-labels that cover few classes mean a collapse.",
@@ -125,19 +137,30 @@ def amkl_section(data: str, tables: Tables, examples: Arrays, titles: Sequence[s
         f"Average precision for each event (features: {richest}). Bars are standard deviations.",
         video_figures.event_precisions(precisions[precisions["features"] == richest]),
     )
-    if len(weights) and len(own := weights[(weights["features"] == richest) & (weights["method"] == "amkl")]):
-        section.draw("The kernel weights that A-MKL learned, summed over widths.", video_figures.kernel_weights(own))
-    section.tables.append(pivot("amkl", f"MAP (%) by features: {where}.", summary, ["method"], "features", "map"))
+    if len(weights) and len(
+        own := weights[(weights["features"] == richest) & (weights["method"] == "amkl")]
+    ):
+        section.draw(
+            "The kernel weights that A-MKL learned, summed over widths.",
+            video_figures.kernel_weights(own),
+        )
+    section.tables.append(
+        pivot("amkl", f"MAP (%) by features: {where}.", summary, ["method"], "features", "map")
+    )
     alignment = mean_and_spread(tables["alignment"], ["features", "level", "kernel"], "map")
     caption = "MAP (%) of one SVM, at level 0 and at level 1 with and without alignment."
-    section.details.append(pivot("alignment", caption, alignment, ["features", "level"], "kernel", "map"))
+    section.details.append(
+        pivot("alignment", caption, alignment, ["features", "level"], "kernel", "map")
+    )
     return section
 
 
 def features_section(data: str, tables: Tables) -> Section:
     summary, pairs = tables["summary"], _pair_names(tables["pairs"])
     section = Section("Precomputed features")
-    section.verdict = verdict(f"On given features ({data}; {_which_pairs(pairs)})", summary, "accuracy", "%")
+    section.verdict = verdict(
+        f"On given features ({data}; {_which_pairs(pairs)})", summary, "accuracy", "%"
+    )
     both = pd.concat([pairs, summary.assign(pair="mean")])
     table = pivot("features", f"Accuracy (%) on {data}.", both, ["method"], "pair", "accuracy")
     section.tables.append(table)

@@ -35,7 +35,9 @@ def colour_of(method: str) -> str:
     return _COLOURS.get(method, "#8c564b")
 
 
-def panels(count: int, width: float, height: float, rows: int = 1, **shared: bool) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, width: float, height: float, rows: int = 1, **shared: bool
+) -> tuple[Figure, list[Axes]]:
     figure = Figure((width * count, height * rows), layout="constrained")
     return figure, list(figure.subplots(rows, count, squeeze=False, **shared).ravel())  # type: ignore[call-overload]
 

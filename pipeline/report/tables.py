@@ -35,7 +35,9 @@ class Table:
             ["---"] * self.labels + ["---:"] * (len(self.header) - self.labels),
             *([f"**{c.text}**" if c.best else escape(c.text) for c in row] for row in self.rows),
         ]
-        return f"{escape(self.caption)}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        return f"{escape(self.caption)}\n\n" + "".join(
+            f"| {' | '.join(line)} |\n" for line in lines
+        )
 
     def latex(self) -> str:
         def typeset(cell: Cell) -> str:

@@ -34,7 +34,9 @@ def aligned_volumes(examples: Mapping[str, np.ndarray], titles: Sequence[str]) -
         for quarter, number in enumerate(numbers[side][4 * half : 4 * half + 4]):
             x, y = quarter % 2 * width + 0.5, quarter // 2 * height + 0.5
             colour = PALETTE[number]
-            panel.add_patch(Rectangle((x, y), width - 2, height - 2, fill=False, color=colour, lw=2.5))
+            panel.add_patch(
+                Rectangle((x, y), width - 2, height - 2, fill=False, color=colour, lw=2.5)
+            )
             label = {"facecolor": colour, "lw": 0, "pad": 2}
             panel.text(x + 2, y + 2, str(number + 1), color="white", va="top", bbox=label)
         title = f"{titles[place // 2]}\n{('first', 'second')[half]} half"
@@ -68,7 +70,9 @@ def kernel_weights(weights: pd.DataFrame) -> Figure:
     figure, axes = panels(len(matrices), 2.5, 3.2, sharey=True)
     for panel, matrix in zip(axes, matrices, strict=True):
         grid = sums[matrix].unstack().loc[events]
-        drawn = panel.imshow(grid, cmap="Blues", vmin=0, vmax=sums.max(), aspect="auto", interpolation="none")
+        drawn = panel.imshow(
+            grid, cmap="Blues", vmin=0, vmax=sums.max(), aspect="auto", interpolation="none"
+        )
         panel.set_title(matrix)
         name_ticks(panel, list(grid.columns), events)
     figure.colorbar(drawn, ax=axes, label="weight")

@@ -22,7 +22,9 @@ from pipeline.stages.shared.training import load_pixels, resumable, run_on_cores
 log = logging.getLogger(__name__)
 
 
-def adapt_run(params: Params, method: str, run: Run, runtime: Runtime, folder: Path) -> pd.DataFrame:
+def adapt_run(
+    params: Params, method: str, run: Run, runtime: Runtime, folder: Path
+) -> pd.DataFrame:
     recipe, backbone, name = params.chosen_recipe, Backbone.of("clda"), f"{method} {run.name}"
     data = FewShot.of(backbone.features() if recipe.frozen else load_pixels(), run.split())
     start = None if recipe.frozen else backbone.encoder(run.seed)

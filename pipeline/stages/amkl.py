@@ -35,7 +35,9 @@ def matrices(features: list[str], rows: np.ndarray, levels: int = LEVELS_USED) -
 
 def fit_run(params: Params, run: Run, name: str, features: list[str]) -> Comparison:
     split, settings = run.split(), params.amkl
-    names = [f"{f} {level}" for f in features for level in LEVELS[: 1 if f == "frames" else LEVELS_USED]]
+    names = [
+        f"{f} {level}" for f in features for level in LEVELS[: 1 if f == "frames" else LEVELS_USED]
+    ]
     found = compare(partial(matrices, features), split, settings.methods, settings, names)
     if features in (["sift"], ["st"]):
         every_level = partial(matrices, features, levels=len(LEVELS))
@@ -55,16 +57,22 @@ def export(params: Params, run: Run, method: str, found: Comparison, file: Path)
     frames = None
     if FRAMES.exists():
         weights, description = load_arrays(paths.FRAME_FEATURES / "encoder.safetensors")
-        frames = FrameSupport(weights, description["architecture"], np.load(FRAMES)[expansion.support])
+        frames = FrameSupport(
+            weights, description["architecture"], np.load(FRAMES)[expansion.support]
+        )
     about = {"line": "amkl", "method": method, "backbone": params.video.backbone, **run.keys}
     codebooks, classes = load_arrays(paths.CODEBOOKS)[0], run.split().classes
-    ClipModel(params.video.extract, codebooks, support, expansion, classes, about, frames).save(file)
+    ClipModel(params.video.extract, codebooks, support, expansion, classes, about, frames).save(
+        file
+    )
 
 
 def main(params: Params) -> None:
     plan, settings = read_plan(paths.CLIP_SPLITS), params.amkl
     sets = WORD_SETS | (PRETRAINED_SETS if FRAMES.exists() else {})
-    chosen = choose_export(settings.export, settings.methods if plan.runs else [], ("farfield", "amkl"))
+    chosen = choose_export(
+        settings.export, settings.methods if plan.runs else [], ("farfield", "amkl")
+    )
     with exporting("amkl") as file:
         if not chosen:
             write_plot("amkl_objective", pd.DataFrame(), "features", "method", "round", "objective")
@@ -80,7 +88,9 @@ def main(params: Params) -> None:
         for name in results[0].tables
     }
     tables["summary"] = mean_and_spread(tables["scores"], ["features", "method"], "map")
-    tables["pairs"] = mean_and_spread(tables["scores"], ["source", "target", "features", "method"], "map")
+    tables["pairs"] = mean_and_spread(
+        tables["scores"], ["source", "target", "features", "method"], "map"
+    )
     tables["predictions"] = plan.runs[0].split().predictions(richest.decisions[chosen])
     metrics: dict[str, dict] = {name: {} for name in sets}
     for row in tables["summary"].fillna(0).round(2).to_dict("records"):

@@ -15,7 +15,11 @@ def main(params: Params) -> None:
     files = files_of(params, "images", listing)
     with cluster(params.compute.workers):
         unreadable = decode_to_file(files, params.chosen_recipe.image_size, paths.PIXELS)
-    causes = {listing["path"][row]: unreadable[file] for row, file in enumerate(files) if file in unreadable}
+    causes = {
+        listing["path"][row]: unreadable[file]
+        for row, file in enumerate(files)
+        if file in unreadable
+    }
     # A listed file that was missing has no hash yet, and may be back by now.
     for row in listing.index[(listing["sha256"] == "") & ~listing["path"].isin(causes)]:
         listing.loc[row, "sha256"] = file_digest(files[row])

@@ -30,7 +30,9 @@ def fit_pair(
     published = published_splits(folder, manifest, pair)[: settings.draws]
     log.info("%s → %s: %s splits", *pair, "published" if published else "random")
     splits = {(params.seed, draw): table for draw, table in enumerate(published)} or {
-        (seed, draw): make_shot_split(manifest, pair, settings.shots, (seed, draw), 0, settings.source_shots)
+        (seed, draw): make_shot_split(
+            manifest, pair, settings.shots, (seed, draw), 0, settings.source_shots
+        )
         for seed in params.all_seeds
         for draw in range(settings.draws)
     }

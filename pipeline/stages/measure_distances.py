@@ -24,7 +24,9 @@ def main(params: Params) -> None:
         write_json(folder / "levels.json", LEVELS)
         for feature in codebooks:
             pyramids = Pyramids.of([clip[feature] for clip in clips])
-            save_arrays(folder / f"{feature}_pyramids.safetensors", pyramids._asdict(), kind="pyramids")
+            save_arrays(
+                folder / f"{feature}_pyramids.safetensors", pyramids._asdict(), kind="pyramids"
+            )
             write_array(folder / f"{feature}.npy", pairwise_distances(feature, pyramids, tiles))
 
 

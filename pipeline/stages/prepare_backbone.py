@@ -28,7 +28,10 @@ def main(params: Params, line: str) -> None:
     with atomic_folder(paths.BACKBONES / line) as folder:
         about: dict[str, object] = {"name": Path(name).name if model_files else name}
         if len(images):
-            device, encoder = choose_device(params.device), fetch_encoder(model, state, recipe.image_size)
+            device, encoder = (
+                choose_device(params.device),
+                fetch_encoder(model, state, recipe.image_size),
+            )
             about["architecture"] = asdict(encoder.architecture)
             if encoder.architecture.pretrained:
                 save_encoder(Backbone(folder).weights, encoder)

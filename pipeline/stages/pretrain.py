@@ -18,7 +18,13 @@ from pipeline.stages.shared.backbones import Backbone
 from pipeline.stages.shared.params import Params
 from pipeline.stages.shared.plans import Run, read_plan
 from pipeline.stages.shared.runner import run_stage
-from pipeline.stages.shared.training import launch, load_pixels, needs_launch, resumable, run_on_cores
+from pipeline.stages.shared.training import (
+    launch,
+    load_pixels,
+    needs_launch,
+    resumable,
+    run_on_cores,
+)
 from pipeline.udg.pretrain import Unlabeled, pretrain
 
 log = logging.getLogger(__name__)
@@ -50,7 +56,9 @@ def main(params: Params, method: str) -> None:
     inputs = paths.UDG_SPLITS, Backbone.of("udg").folder
     with ranks.joined(choose_device(params.device)), resumable(params, method, *inputs) as runtime:
         if not ranks.writes():
-            run_on_cores([partial(pretrain_run, params, method, r, runtime, None) for r in runs], params)
+            run_on_cores(
+                [partial(pretrain_run, params, method, r, runtime, None) for r in runs], params
+            )
             return
         with atomic_folder(paths.UDG_ENCODERS / method) as folder:
             jobs = [partial(pretrain_run, params, method, run, runtime, folder) for run in runs]

@@ -57,7 +57,9 @@ def data_section(params: Params, manifest: pd.DataFrame) -> Section:
             )
     if len(manifest):
         pixels = np.load(paths.PIXELS, mmap_mode="r")
-        section.draw("Each domain's images, as training gets them.", image_figures.samples(manifest, pixels))
+        section.draw(
+            "Each domain's images, as training gets them.", image_figures.samples(manifest, pixels)
+        )
     return section
 
 
@@ -71,18 +73,26 @@ def udg_section(params: Params, manifest: pd.DataFrame) -> Section:
         scored = set(tables["summary"]["method"])
         sampled = {}
         for method in (m for m in dict.fromkeys(("darling", exported("udg"))) if m in scored):
-            folder = paths.UDG_BASELINES if method in ("random", "frozen") else paths.UDG_SCORES / method
+            folder = (
+                paths.UDG_BASELINES if method in ("random", "frozen") else paths.UDG_SCORES / method
+            )
             sampled[method] = load_arrays(folder / method / "sample.safetensors")[0]
         section = sections.udg_section(title_of(params.images), tables, manifest, splits, sampled)
     section.notes += plan_notes(paths.UDG_SPLITS)
     if params.chosen_recipe.frozen:
-        section.notes.append("The backbone is frozen, so no method pretrains it: its row is `frozen`.")
+        section.notes.append(
+            "The backbone is frozen, so no method pretrains it: its row is `frozen`."
+        )
     return section
 
 
 def clda_section(params: Params) -> Section:
     tables = tables_of("clda")
-    section = sections.clda_section(title_of(params.images), tables) if tables else Section("A few labeled images")
+    section = (
+        sections.clda_section(title_of(params.images), tables)
+        if tables
+        else Section("A few labeled images")
+    )
     section.notes += plan_notes(paths.CLDA_SPLITS)
     return section
 
@@ -91,9 +101,13 @@ def amkl_section(params: Params) -> Section:
     tables, section = tables_of("amkl"), Section("Video events")
     if tables:
         examples, description = load_arrays(paths.CLIP_EXAMPLES)
-        section = sections.amkl_section(title_of(params.videos), tables, examples, description["titles"])
+        section = sections.amkl_section(
+            title_of(params.videos), tables, examples, description["titles"]
+        )
     if params.video.backbone:
-        section.notes.append(f"`pretrained` features come from {params.video.backbone}; the others from scratch.")
+        section.notes.append(
+            f"`pretrained` features come from {params.video.backbone}; the others from scratch."
+        )
     section.notes += plan_notes(paths.CLIP_SPLITS)
     return section
 
@@ -107,7 +121,9 @@ def models_section() -> list[Section]:
     if not predictions:
         return []
     section = Section("The exported models")
-    section.draw("What each model takes its test samples for.", image_figures.confusions(predictions))
+    section.draw(
+        "What each model takes its test samples for.", image_figures.confusions(predictions)
+    )
     return [section]
 
 

@@ -12,7 +12,9 @@ from pipeline.stages.shared.runner import run_stage
 
 def main(params: Params) -> None:
     manifest, settings = read_table(paths.CLIP_MANIFEST), params.amkl
-    repeats = [{"seed": s, "draw": draw} for s in params.all_seeds for draw in range(settings.draws)]
+    repeats = [
+        {"seed": s, "draw": draw} for s in params.all_seeds for draw in range(settings.draws)
+    ]
 
     def make(pair: tuple[str, str], seed: int, draw: int) -> pd.DataFrame:
         return make_shot_split(manifest, pair, settings.shots, (seed, draw))

@@ -21,9 +21,13 @@ def main(params: Params) -> None:
     metrics = {}
     for setting in params.udg.settings:
         reasons = (reason for title, reason in plan.skipped.items() if title.startswith(setting))
-        metrics[setting] = measured.get(setting) or {"skipped": next(reasons, "no method is listed")}
+        metrics[setting] = measured.get(setting) or {
+            "skipped": next(reasons, "no method is listed")
+        }
 
-    models = {m.parent.name: m for folder in folders for m in sorted(folder.glob("*/model.safetensors"))}
+    models = {
+        m.parent.name: m for folder in folders for m in sorted(folder.glob("*/model.safetensors"))
+    }
     chosen = choose_export(params.udg.export, list(models), ("farfield", "darling", "adco", "moco"))
     with exporting("udg") as model:
         if chosen:

@@ -51,7 +51,9 @@ class DomainBridging(ContrastiveTask):
         share, groups = ranks.my_share(len(batch)), self.groups // ranks.world_size()
         images = self.feed[batch[share]].repeat_interleave(2, dim=0)
         draws = self.draws("views", step, 2 * len(batch), BENT_DRAWS)
-        views = self.view(images, draws[2 * share.start : 2 * share.stop], self.recipe.augment, self.ideas.bend)
+        views = self.view(
+            images, draws[2 * share.start : 2 * share.stop], self.recipe.augment, self.ideas.bend
+        )
         outputs = ranks.gather(torch.cat([self.network(part) for part in views.chunk(groups)]))
         return outputs[0::2], outputs[1::2]
 
@@ -64,7 +66,12 @@ class DomainBridging(ContrastiveTask):
         if not self.ideas.neighbours or step < WARM_UP * self.recipe.pretrain.steps:
             return {"loss": loss}
         bridges = [
-            same_domain_loss(view, foreign_neighbours(other, domains, self.memory, self.memory_domains), domains, self.tau)
+            same_domain_loss(
+                view,
+                foreign_neighbours(other, domains, self.memory, self.memory_domains),
+                domains,
+                self.tau,
+            )
             for view, other in ((first, second), (second, first))
         ]
         weight = self.ideas.neighbours
@@ -86,6 +93,8 @@ class DomainBridging(ContrastiveTask):
             return trained
         hidden = self.recipe.pretrain.projector_width if ideas.keep_projector else 0
         colour = ideas.colour if architecture.edges else 0
-        encoder = Encoder(replace(architecture, colour=colour, projector=hidden), trained.backbone.cpu())
+        encoder = Encoder(
+            replace(architecture, colour=colour, projector=hidden), trained.backbone.cpu()
+        )
         encoder.projector = self.network.head.cpu() if hidden else None
         return encoder

@@ -18,7 +18,12 @@ _SCHEDULE = Schedule(steps=150, batch_size=64, learning_rate=0.005)
 
 
 def domain_log_weights(
-    images: np.ndarray, rows: np.ndarray, domains: np.ndarray, seed: int, runtime: Runtime, name: str
+    images: np.ndarray,
+    rows: np.ndarray,
+    domains: np.ndarray,
+    seed: int,
+    runtime: Runtime,
+    name: str,
 ) -> Tensor:
     """Train h on the domain labels, freeze it, and return log softmax h(X): (images, domains)."""
     if domains.max() == 0:

@@ -54,7 +54,14 @@ def fine_tuner(
     def learn(train: Labeled, rows: np.ndarray) -> np.ndarray:
         run = f"{name} {len(train)} labels #{train.rows.sum()}"
         classifier = train_classifier(
-            copy.deepcopy(encoder), images, train, recipe.augment, recipe.supervised, seed, runtime, run
+            copy.deepcopy(encoder),
+            images,
+            train,
+            recipe.augment,
+            recipe.supervised,
+            seed,
+            runtime,
+            run,
         )
         return embed(classifier, images, rows, runtime.device).argmax(1)
 
@@ -70,6 +77,11 @@ def score(learners: Mapping[str, Learner], split: Split, settings: Udg, seed: in
         for evaluation, learner in learners.items():
             right = learner(train, test.rows) == test.labels
             counts = cells.assign(right=right, images=1).groupby(["test_domain", "class"]).sum()
-            run = {"evaluation": evaluation, "fraction": percent, "draw": draw, "labels": len(train)}
+            run = {
+                "evaluation": evaluation,
+                "fraction": percent,
+                "draw": draw,
+                "labels": len(train),
+            }
             tables.append(counts.reset_index().assign(**run, chance=100 / len(split.classes)))
     return pd.concat(tables, ignore_index=True)

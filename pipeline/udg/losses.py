@@ -24,7 +24,9 @@ def darling_loss(
     return -(log_weights + log_probabilities(queries, keys, banks, tau)).logsumexp(1).mean()
 
 
-def bank_gradient(queries: Tensor, keys: Tensor, banks: Tensor, domains: Tensor, tau: float) -> Tensor:
+def bank_gradient(
+    queries: Tensor, keys: Tensor, banks: Tensor, domains: Tensor, tau: float
+) -> Tensor:
     """The gradient, by the banks, of the loss in which each image meets its own domain's bank."""
     positive = (queries * keys).sum(1, keepdim=True)
     cosines = (queries @ banks.flatten(0, 1).T).unflatten(1, banks.shape[:2])

@@ -48,7 +48,9 @@ class AdversarialBanks(nn.Module):
     def update(self, queries: Tensor, keys: Tensor, positions: Tensor) -> None:
         """One step of gradient ascent along the sphere."""
         banks, settings = self.banks, self.settings
-        gradient = bank_gradient(queries, keys, banks, self.domains[positions], settings.temperature)
+        gradient = bank_gradient(
+            queries, keys, banks, self.domains[positions], settings.temperature
+        )
         gradient = ranks.average(gradient)
         gradient.addcmul_((gradient * banks).sum(2, keepdim=True), banks, value=-1)
         self.velocity.mul_(settings.momentum).add_(gradient)

@@ -37,7 +37,9 @@ def make_task(
 ) -> ContrastiveTask:
     feed = Feed(data.images, data.rows, runtime.device)
     if method == "farfield":
-        return DomainBridging(encoder, feed, data.domains, recipe, tau, settings.farfield, seed, runtime)
+        return DomainBridging(
+            encoder, feed, data.domains, recipe, tau, settings.farfield, seed, runtime
+        )
     task = MomentumContrast(encoder, feed, recipe, tau, seed, runtime)
     count = recipe.pretrain.negatives
     if method == "moco":

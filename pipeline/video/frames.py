@@ -22,7 +22,13 @@ def frame_features(
     with open_clip(path, 64) as clip:
         times = ((np.arange(FRAMES) + 0.5) * clip.shape[0] / FRAMES).astype(int)
         levels = (255 * (np.arange(256) - clip.black) / (clip.white - clip.black)).clip(0, 255)
-    resized = [cv2.resize(f, (size, size), interpolation=cv2.INTER_AREA) for f in frames_at(path, times)]
+    resized = [
+        cv2.resize(f, (size, size), interpolation=cv2.INTER_AREA) for f in frames_at(path, times)
+    ]
     images = levels.astype(np.uint8)[np.stack(resized)]
-    features = embed_once(encoder, images, device, cache) if cache else embed(encoder, images, None, device)
+    features = (
+        embed_once(encoder, images, device, cache)
+        if cache
+        else embed(encoder, images, None, device)
+    )
     return unit_length(unit_length(features).mean(0, keepdims=True))[0]

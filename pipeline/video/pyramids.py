@@ -31,7 +31,9 @@ def _pyramid(
     sorted_words, rows = np.divmod(keys, volumes[-1])
     lengths = np.bincount(rows, counts**norm, volumes[-1]) ** (1 / norm)
     values = (counts / lengths[rows]).astype(np.float32)
-    return Pyramid(volumes.astype(np.int32), rows.astype(np.int32), sorted_words.astype(np.int32), values)
+    return Pyramid(
+        volumes.astype(np.int32), rows.astype(np.int32), sorted_words.astype(np.int32), values
+    )
 
 
 def st_pyramid(places: np.ndarray, words: np.ndarray) -> Pyramid:

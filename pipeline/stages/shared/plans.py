@@ -96,7 +96,11 @@ def pair_runs(
         return [impossible(section, str(error) if len(manifest) else "its data is `none`")]
     log.info("%s: %s", section, ", ".join(map(" → ".join, pairs)))
     return [
-        (" → ".join(pair), {"source": pair[0], "target": pair[1]} | repeat, partial(make, pair, **repeat))
+        (
+            " → ".join(pair),
+            {"source": pair[0], "target": pair[1]} | repeat,
+            partial(make, pair, **repeat),
+        )
         for pair in pairs
         for repeat in repeats
     ]

@@ -43,7 +43,10 @@ def resumable(params: Params, stage: str, *inputs: Path) -> Iterator[Runtime]:
     code = Path(pipeline.__file__).parent
     settings = params.model_dump(exclude={"compute"})
     name = fingerprint(stage, settings, ranks.world_size(), code, paths.IMAGE_MANIFEST, *inputs)
-    folder, device = paths.cache("checkpoints") / name, ranks.my_device(choose_device(params.device))
+    folder, device = (
+        paths.cache("checkpoints") / name,
+        ranks.my_device(choose_device(params.device)),
+    )
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
@@ -96,7 +99,11 @@ def launch(compute: Compute, module: str, *arguments: str) -> None:
     """Run a stage again under torchrun."""
     meeting = ["--standalone", "--local-addr=127.0.0.1"]
     if compute.nodes > 1:
-        meeting = ["--rdzv-backend=c10d", f"--rdzv-endpoint={compute.rendezvous}", "--rdzv-id=farfield"]
+        meeting = [
+            "--rdzv-backend=c10d",
+            f"--rdzv-endpoint={compute.rendezvous}",
+            "--rdzv-id=farfield",
+        ]
     sizes = [f"--nproc-per-node={compute.processes}", f"--nnodes={compute.nodes}"]
     command = [sys.executable, "-m", "torch.distributed.run", *sizes, *meeting, "-m", module]
     if subprocess.run([*command, *arguments], check=False).returncode:

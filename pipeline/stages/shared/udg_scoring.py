@@ -59,7 +59,11 @@ def _score_run(
     network, recipe = _network(method, run, backbone), params.chosen_recipe
     learners: dict[str, Learner] = {}
     if method != "erm":
-        features = backbone.features() if method == "frozen" else embed(network, images, None, runtime.device)
+        features = (
+            backbone.features()
+            if method == "frozen"
+            else embed(network, images, None, runtime.device)
+        )
         probing = Probing(features, split.labeled("validation"), runtime.device)
         learners = {"linear": probing.linear, "knn": probing.knn}
     if isinstance(network, Encoder) and (method == "erm" or params.udg.finetune):

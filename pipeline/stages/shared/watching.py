@@ -11,7 +11,15 @@ from pipeline.core.errors import FarfieldError
 from pipeline.core.files import remove
 from pipeline.stages.shared import paths
 
-WATCHED = ("images", "videos", "features", "lists", "udg_backbone", "clda_backbone", "frame_backbone")
+WATCHED = (
+    "images",
+    "videos",
+    "features",
+    "lists",
+    "udg_backbone",
+    "clda_backbone",
+    "frame_backbone",
+)
 
 
 def watch(name: str, inputs: Sequence[Path]) -> None:
@@ -19,7 +27,9 @@ def watch(name: str, inputs: Sequence[Path]) -> None:
     link.parent.mkdir(parents=True, exist_ok=True)
     present = [path.resolve() for path in inputs if path.exists()]
     if any(link.parent.resolve().is_relative_to(path) for path in present):
-        raise FarfieldError(f"{name}: {inputs[0]} holds this project too: name the data's own folder")
+        raise FarfieldError(
+            f"{name}: {inputs[0]} holds this project too: name the data's own folder"
+        )
     remove(link)
     if not present:
         link.touch()

@@ -14,7 +14,8 @@ from pipeline.core.tables import to_csv
 def _init(arguments: argparse.Namespace) -> None:
     create_project(arguments.folder)
     print(
-        f"Made a project in {arguments.folder}. Name your data in its params.yaml, then run `dvc repro` there."
+        f"Made a project in {arguments.folder}. "
+        "Name your data in its params.yaml, then run `dvc repro` there."
     )
 
 

@@ -22,6 +22,8 @@ Listed = BeforeValidator(_as_list)
 Positive = Annotated[float, Field(gt=0), Number]
 Weight = Annotated[float, Field(ge=0), Number]
 Share = Annotated[float, Field(ge=0, le=1), Number]
+Variance = Annotated[Positive, Field(ge=1)]
+Percentage = Annotated[Positive, Field(le=100)]
 Count = Annotated[int, Field(ge=1), Number]
 Natural = Annotated[int, Field(ge=0), Number]
 
@@ -41,9 +43,7 @@ Adaptation = Literal[
     "farfield",
 ]
 KernelMethod = Literal["svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm", "amkl", "farfield"]
-KERNEL_METHODS: list[KernelMethod] = [
-    "svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm", "amkl", "farfield",
-]  # fmt: skip
+KERNEL_METHODS: list[KernelMethod] = list(get_args(KernelMethod))
 
 
 class Section(BaseModel):
@@ -124,15 +124,11 @@ class UdgIdeas(Section):
 
 
 class Udg(Section):
-    settings: Annotated[list[Setting], Listed] = [
-        "all_correlated", "domain_correlated", "category_correlated", "uncorrelated",
-    ]  # fmt: skip
+    settings: Annotated[list[Setting], Listed] = list(get_args(Setting))
     methods: list[Literal[Pretraining, Baseline]] = ["moco", "darling", "farfield"]
     baselines: Annotated[list[Baseline], Listed] = ["random", "erm", "hog"]
     test_domains: str | list[str] | list[list[str]] = "auto"
-    fractions: Annotated[list[Annotated[Positive, Field(le=100)]], Listed, Field(min_length=1)] = [
-        1, 5, 10, 100,
-    ]  # fmt: skip
+    fractions: Annotated[list[Percentage], Listed, Field(min_length=1)] = [1, 5, 10, 100]
     draws: Count = 3
     finetune: bool = False
     bank: Bank = Bank()
@@ -200,9 +196,7 @@ class Amkl(Pairing, Solver):
 
 class Extraction(Section):
     short_side: Annotated[Count, Field(ge=32, le=1080)] = 144
-    spatial_scales: Annotated[list[Annotated[Positive, Field(ge=1)]], Listed, Field(min_length=1)] = [
-        4, 8, 16, 32,
-    ]  # fmt: skip
+    spatial_scales: Annotated[list[Variance], Listed, Field(min_length=1)] = [4, 8, 16, 32]
     temporal_scales: Annotated[list[Positive], Listed, Field(min_length=1)] = [2, 4]
     points_per_frame: Positive = 20
     sift_rate: Positive = 2

@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,8 @@ def read_features(folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
     files = sorted(file for file in folder.glob("*") if is_data(Path(file.name), "features"))
     if len(files) < 2:
         raise FarfieldError(f"features: {folder} needs a .mat, .npz or CSV file for each domain")
-    tables, arrays = [], []
+    tables = []
+    arrays: list[np.ndarray] = []
     for file in files:
         is_table = file.suffix.lower() in (".csv", ".tsv")
         values, classes = _read_table(file) if is_table else _read_arrays(file)
@@ -74,7 +76,7 @@ def _read_table(file: Path) -> tuple[np.ndarray, list[str]]:
     return values, [_class_name(cells[header.index("class")]) for _, cells in rows]
 
 
-def _load(file: Path) -> Mapping[str, np.ndarray]:
+def _load(file: Path) -> Mapping[str, Any]:
     try:
         if file.suffix.lower() == ".mat":
             return loadmat(file, simplify_cells=True)

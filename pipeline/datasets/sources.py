@@ -36,7 +36,7 @@ class Source:
 
 
 def locate(name: str, kind: str, project: Path, cache: Path) -> tuple[Path, list[Path]]:
-    """The folder or table that `name` stands for, made or unpacked if need be; the user's inputs."""
+    """The folder or table that `name` stands for, unpacked if need be, and the user's inputs."""
     if name in GENERATED[kind]:
         code = fingerprint(Path(__file__).parent)
         return _kept(cache / f"{name}-{code}", GENERATED[kind][name]), []

@@ -78,7 +78,7 @@ class TransductiveRidge(KernelClassifier):
 
 
 def _alignment(kernel: np.ndarray, labels: np.ndarray) -> float:
-    """Kernel-target alignment up to a factor, without the diagonal, which agrees with any labels."""
+    """Kernel-target alignment up to a factor, without the diagonal, which suits any labels."""
     agreement = labels @ labels.T
     np.fill_diagonal(agreement, 0)
     return max(float((kernel * agreement).sum() / (np.linalg.norm(kernel) + 1e-12)), 1e-9)

@@ -47,7 +47,8 @@ class Model(ABC):
         A folder stands for the images or clips below it.
         """
         paths = self._expand([files] if isinstance(files, str | PathLike) else files)
-        parts, causes = [np.empty((0, len(self.classes)))], {}
+        parts = [np.empty((0, len(self.classes)))]
+        causes: dict[Path, str] = {}
         for start in progress(range(0, len(paths), self.batch_size), "predicting"):
             scores, unreadable = self._score(paths[start : start + self.batch_size])
             parts.append(scores)
@@ -57,7 +58,7 @@ class Model(ABC):
             "path": [str(path) for path in paths if path not in causes],
             "class": np.array(self.classes)[scores.argmax(1)],
             "score": scores.max(1),
-            **{f"score_{name}": column for name, column in zip(self.classes, scores.T, strict=True)},
+            **{f"score_{name}": scores[:, c] for c, name in enumerate(self.classes)},
         })  # fmt: skip
         if causes:
             raise UnreadableFilesError(causes, table)

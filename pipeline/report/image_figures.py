@@ -91,15 +91,16 @@ def feature_maps(manifest: pd.DataFrame, sampled: Mapping[str, Mapping[str, np.n
         for panel, column in zip(axes[2 * number :], ("class", "domain"), strict=False):
             names = sorted_names(shown[column])
             dots = [
-                panel.scatter(
-                    *points[shown[column] == name].T, s=7, lw=0, color=PALETTE[place % 10]
-                )
+                panel.plot(
+                    *points[shown[column] == name].T, ".", ms=3.5, color=PALETTE[place % 10]
+                )[0]
                 for place, name in enumerate(names)
             ]
             panel.set(title=f"{method}, by {column}", xticks=[], yticks=[], frame_on=False)
             if len(names) <= min(10, MOST_NAMES):
                 panel.legend(
-                    dots, [name[:14] for name in names], loc="upper center", bbox_to_anchor=(0.5, 0),
+                    dots, [name[:14] for name in names], loc="upper center",
+                    bbox_to_anchor=(0.5, 0),
                     ncols=5 if max(map(len, names)) < 3 else 2, fontsize=8, markerscale=2,
                     handletextpad=0, columnspacing=0.4,
                 )  # fmt: skip

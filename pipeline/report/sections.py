@@ -44,7 +44,8 @@ def udg_section(
     setting = main["setting"].iloc[0]
     fraction = min(main["fraction"], key=lambda percent: abs(percent - 10))
     section.verdict = verdict(
-        f"On a domain never seen ({data}; tested on {tested}; {setting}; {fraction:g}% of the labels)",
+        f"On a domain never seen ({data}; tested on {tested}; {setting}; "
+        f"{fraction:g}% of the labels)",
         main[(main["setting"] == setting) & (main["fraction"] == fraction)], "accuracy", "%",
     )  # fmt: skip
     section.draw(
@@ -57,7 +58,8 @@ def udg_section(
     )
     if sampled:
         section.draw(
-            "Features of labeled and test images, by t-SNE. Good ones group by class and mix the domains.",
+            "Features of labeled and test images, by t-SNE. "
+            "Good ones group by class and mix the domains.",
             image_figures.feature_maps(manifest, sampled),
         )
     labels = ["method", "backbone"]

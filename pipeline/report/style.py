@@ -4,13 +4,14 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.spines.top": False,
@@ -44,7 +45,9 @@ def panels(
 
 def name_ticks(axes: Axes, columns: Sequence[str], rows: Sequence[str]) -> None:
     columns, rows = (names if len(names) <= MOST_NAMES else [] for names in (columns, rows))
-    slanted = {"rotation": 45, "ha": "right"} if max(map(len, columns), default=0) > 2 else {}
+    slanted: dict[str, Any] = (
+        {"rotation": 45, "ha": "right"} if max(map(len, columns), default=0) > 2 else {}
+    )
     axes.set_xticks(range(len(columns)), [name[:24] for name in columns], **slanted)
     axes.set_yticks(range(len(rows)), [name[:24] for name in rows])
 

@@ -50,7 +50,8 @@ class Table:
         return "\n".join([
             r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering",
             f"\\caption{{{typeset(Cell(self.caption))}}}", f"\\begin{{tabular}}{{{columns}}}",
-            r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", "",
+            r"\toprule", header, r"\midrule", *body, r"\bottomrule",
+            r"\end{tabular}", r"\end{table}", "",
         ])  # fmt: skip
 
 
@@ -72,5 +73,6 @@ def pivot(
         }
         rows.append([Cell(str(key)) for key in keys] + [cells.get(c, Cell("–")) for c in columns])
     if summary["std"].notna().any():
-        caption += f" ± is the standard deviation over {summary['repeats'].max()} {summary['spread_over'].iloc[0]}."
+        repeats = f"{summary['repeats'].max()} {summary['spread_over'].iloc[0]}"
+        caption += f" ± is the standard deviation over {repeats}."
     return Table(name, caption, [*labels, *map(str, columns)], rows, len(labels))

@@ -14,7 +14,8 @@ def verdict(question: str, summary: pd.DataFrame, value: str, unit: str) -> str:
     lead = f"{opening}, {margin:.1f} points ahead of {second['method']}."
     if pd.isna(spread):
         return f"{lead} One run shows no spread: list several `seeds` to see if the lead holds."
-    over = f"the spread over {first['repeats']} {first['spread_over']} ({spread:.1f}, both deviations added)"
+    repeats = f"{first['repeats']} {first['spread_over']}"
+    over = f"the spread over {repeats} ({spread:.1f}, both deviations added)"
     if margin > spread:
         return f"{lead} That exceeds {over}."
     return f"{lead} That is within {over}, so the two are tied."

@@ -28,7 +28,7 @@ def matrices(features: list[str], rows: np.ndarray, levels: int = LEVELS_USED) -
     return np.concatenate([
         euclidean_among(np.load(FRAMES), rows)
         if feature == "frames"
-        else np.load(paths.DISTANCES / f"{feature}.npy", mmap_mode="r")[:levels, rows[:, None], rows]
+        else np.load(paths.DISTANCES / f"{feature}.npy", "r")[:levels, rows[:, None], rows]
         for feature in features
     ])  # fmt: skip
 

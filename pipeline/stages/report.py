@@ -29,8 +29,8 @@ def tables_of(line: str) -> dict[str, pd.DataFrame]:
     return {file.stem: read_table(file) for file in (paths.REPORTS / line).glob("*.csv")}
 
 
-def exported(line: str) -> str | None:
-    return read_json(paths.MODELS / line / "about.json").get("method")
+def exported(line: str) -> str:
+    return read_json(paths.MODELS / line / "about.json").get("method", "")
 
 
 def plan_notes(folder: Path) -> list[str]:

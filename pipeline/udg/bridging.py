@@ -41,7 +41,7 @@ class DomainBridging(ContrastiveTask):
         encoder = on_edges(encoder) if ideas.edges else encoder
         super().__init__(encoder, feed, recipe, tau, seed, runtime)
         self.domains, self.ideas = domains, ideas
-        self.view = runtime.fused(bent_view)
+        self.bent_view = runtime.fused(bent_view)
         size = min(REMEMBERED, len(feed))
         self.register_buffer("memory", torch.zeros(size, PROJECTED))
         self.register_buffer("memory_domains", torch.full((size,), -1))
@@ -51,7 +51,7 @@ class DomainBridging(ContrastiveTask):
         share, groups = ranks.my_share(len(batch)), self.groups // ranks.world_size()
         images = self.feed[batch[share]].repeat_interleave(2, dim=0)
         draws = self.draws("views", step, 2 * len(batch), BENT_DRAWS)
-        views = self.view(
+        views = self.bent_view(
             images, draws[2 * share.start : 2 * share.stop], self.recipe.augment, self.ideas.bend
         )
         outputs = ranks.gather(torch.cat([self.network(part) for part in views.chunk(groups)]))

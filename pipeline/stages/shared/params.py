@@ -1,5 +1,6 @@
 """Reading and validating params.yaml."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -76,7 +77,7 @@ def validate(stored: object) -> Params:
         raise FarfieldError(_explain(error.errors())) from None
     if params.recipe not in params.recipes:
         raise FarfieldError(f"recipe: got {params.recipe!r}; allowed: {', '.join(params.recipes)}")
-    offered = {
+    offered: dict[str, tuple[str, Sequence[str]]] = {
         "udg": (params.udg.export, [*params.udg.methods, *params.udg.baselines, "frozen"]),
         "clda": (params.clda.export, [*params.clda.methods, "probe"]),
         "amkl": (params.amkl.export, params.amkl.methods),

@@ -39,7 +39,7 @@ def load_pixels() -> np.ndarray:
 
 @contextmanager
 def resumable(params: Params, stage: str, *inputs: Path) -> Iterator[Runtime]:
-    """Checkpoints that only a run with the same params, inputs and code finds. Success ends them."""
+    """Checkpoints that only the same params, inputs and code find. Success deletes them."""
     code = Path(pipeline.__file__).parent
     settings = params.model_dump(exclude={"compute"})
     name = fingerprint(stage, settings, ranks.world_size(), code, paths.IMAGE_MANIFEST, *inputs)

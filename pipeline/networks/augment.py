@@ -141,7 +141,7 @@ def strong_view(batch: Tensor, draws: Tensor, settings: Augmentation) -> Tensor:
     images = (images + _per_image(sharpen) * (images - smooth)).clamp(0, 1)
     images = torch.where(images > _per_image(1 - solarize.abs()), 1 - images, images)
     levels = _per_image(2 ** (8 - 6 * posterize.abs()) - 1)
-    images = (images * levels).round() / levels
+    images = ((images * levels).round() / levels).clamp(max=1)
     low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
     stretched = (images - low) / (high - low).clamp_min(0.05)
     return cutout(torch.lerp(images, stretched, _per_image(stretch.abs())), draws[:, 10:13])

@@ -32,7 +32,7 @@ def watch(name: str, inputs: Sequence[Path]) -> None:
         )
     remove(link)
     if not present:
-        link.touch()
+        link.write_text("None of your own files is read here.\n")
     elif len(present) == 1:
         link.symlink_to(present[0])
     else:

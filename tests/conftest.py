@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("FARFIELD_TEST_DATA"):
+        pytest.skip("FARFIELD_TEST_DATA is not set")
+    return Path(os.environ["FARFIELD_TEST_DATA"]).resolve()

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from pipeline.core.errors import FarfieldError
+from pipeline.datasets import images
+from pipeline.datasets.images import decode_to_file, read_image
+from pipeline.datasets.manifest import set_aside
+from tests.support import manifest_of, noise_images
+
+PICTURE = np.zeros((16, 16), np.uint8)
+PICTURE[:8, :8], PICTURE[8:] = 255, 102
+
+
+def looks_right(path, expected=PICTURE):
+    return np.abs(read_image(path, 16).astype(int) - expected[..., None]).mean() < 3
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"),
+    [("L", "a.png"), ("P", "a.gif"), ("RGBA", "a.png"), ("CMYK", "a.JPG"), ("RGB", "a.webp")],
+)
+def test_each_colour_mode_gives_the_same_picture(tmp_path, mode, name):
+    Image.fromarray(PICTURE).convert(mode).save(tmp_path / name, quality=98)
+    assert looks_right(tmp_path / name)
+
+
+def test_sixteen_bits_are_scaled_and_not_clipped(tmp_path):
+    Image.fromarray(PICTURE.astype(np.uint16) * 257).save(tmp_path / "a.png")
+    assert looks_right(tmp_path / "a.png")
+
+
+def test_a_sketch_on_transparency_lies_on_white(tmp_path):
+    Image.fromarray(np.dstack([np.zeros((16, 16, 3), np.uint8), 255 - PICTURE])).save(
+        tmp_path / "a.png"
+    )
+    assert looks_right(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
+def test_exif_rotation_is_applied(tmp_path, orientation, turns):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(np.rot90(PICTURE, turns)).save(tmp_path / "a.jpg", exif=exif, quality=98)
+    assert looks_right(tmp_path / "a.jpg")
+
+
+def test_broken_exif_does_not_spoil_the_image(tmp_path):
+    Image.fromarray(PICTURE).save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\xff\xff\xff", quality=98)
+    assert looks_right(tmp_path / "a.jpg")
+
+
+def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "MAX_PIXELS", 100)
+    Image.fromarray(PICTURE).save(tmp_path / "a.png")
+    with pytest.raises(FarfieldError, match="limit of 100 pixels"):
+        read_image(tmp_path / "a.png", 16)
+
+
+def test_decoding_keeps_the_order_and_names_each_bad_file(tmp_path):
+    pixels, paths = noise_images(600), [tmp_path / f"{n}.png" for n in range(600)]
+    for image, path in zip(pixels, paths, strict=True):
+        Image.fromarray(image).save(path)
+    paths[3].write_bytes(paths[3].read_bytes()[:200])
+    paths[20].write_text("<html>")
+    paths[550].unlink()
+    causes = decode_to_file(paths, 16, tmp_path / "all.npy")
+    assert "truncated" in causes[paths[3]] and "not an image" in causes[paths[20]]
+    assert "No such file" in causes[paths[550]]
+    assert np.array_equal(np.load(tmp_path / "all.npy"), np.delete(pixels, [3, 20, 550], 0))
+
+
+def test_unreadable_files_stop_the_run_unless_skipping_is_on():
+    manifest, causes = manifest_of(), {"a/w/0.png": "truncated", "b/x/1.png": "empty"}
+    with pytest.raises(
+        FarfieldError, match=r"(?s)skip_unreadable.*a/w/0.png: truncated.*b/x/1.png"
+    ):
+        set_aside(manifest, causes, skip=False)
+    readable, lost = set_aside(manifest, causes, skip=True)
+    assert (len(readable), len(lost)) == (len(manifest) - 2, 2)

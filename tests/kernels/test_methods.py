@@ -1,0 +1,134 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.svm import SVC
+
+from pipeline.core.errors import FarfieldError
+from pipeline.core.settings import KERNEL_METHODS, Solver
+from pipeline.datasets.roles import Split
+from pipeline.datasets.shot_splits import make_shot_split
+from pipeline.kernels import transductive
+from pipeline.kernels.adaptive_mkl import AdaptiveMKL
+from pipeline.kernels.base_kernels import base_gammas, kernel_stack
+from pipeline.kernels.comparison import compare, euclidean_among
+from pipeline.kernels.methods import make_estimator
+from tests.support import SEEDS, manifest_of
+
+TRUTH, TARGET, KNOWN = np.arange(60) % 3, np.arange(60) >= 30, slice(36)
+LABELS = np.where(np.arange(60) < 36, TRUTH, -1)
+
+
+def shifted_domains(seed=0):
+    points = (
+        np.random.default_rng(seed).normal(0, 0.3, (60, 4))
+        + np.eye(4)[TRUTH]
+        + 0.4 * TARGET[:, None]
+    )
+    return np.stack([cdist(points, points), cdist(points, points, "cityblock")])
+
+
+def kernels_of(distances):
+    return kernel_stack(distances, base_gammas(distances[:, KNOWN, KNOWN]))[:, :, KNOWN]
+
+
+def svc_outputs(kernel, members, c):
+    svc = SVC(kernel="precomputed").fit(kernel[np.ix_(members, members)], TRUTH[members] == c)
+    return svc.decision_function(kernel[:, members])
+
+
+@pytest.mark.parametrize("method", KERNEL_METHODS)
+def test_each_method_is_an_estimator_that_learns(method):
+    distances = shifted_domains()
+    estimator = clone(make_estimator(method, Solver())).fit(distances, LABELS, TARGET)
+    assert estimator.score(distances[:, 36:], TRUTH[36:]) > 0.8
+
+
+@pytest.mark.parametrize("method", ["svm_t", "svm_at", "fr"])
+def test_a_baseline_equals_a_loop_over_svcs(method):
+    distances = shifted_domains()
+    members = np.arange(30 if method == "svm_t" else 0, 36)
+    factor = 1 + (TARGET[:, None] == TARGET[KNOWN]) * (method == "fr")
+    expected = np.mean([svc_outputs(k * factor, members, 1) for k in kernels_of(distances)], axis=0)
+    found = (
+        make_estimator(method, Solver()).fit(distances, LABELS, TARGET).decision_function(distances)
+    )
+    assert np.allclose(found[36:, 1], expected[36:], atol=2e-3)
+
+
+def test_amkl_is_the_svm_of_its_learned_kernel():
+    distances, members = shifted_domains(), np.arange(36)
+    model, kernels = AdaptiveMKL().fit(distances, LABELS, TARGET), kernels_of(distances)
+    prelearned = np.reshape([svc_outputs(k, members, 0) for k in kernels], (2, 20, 60)).mean(1)
+    kernel = np.tensordot(model.weights_[0], kernels, 1) + prelearned.T @ prelearned[:, KNOWN] / 20
+    assert np.allclose(
+        model.decision_function(distances)[:, 0], svc_outputs(kernel, members, 0), atol=5e-3
+    )
+
+
+@settings(max_examples=12)
+@given(SEEDS, st.sampled_from(["mkl", "dtsvm", "amkl"]), st.sampled_from([1e-5, 1e-2]))
+def test_g_falls_and_d_stays_on_the_simplex(seed, method, theta):
+    model = make_estimator(method, Solver(theta=theta)).fit(shifted_domains(seed), LABELS, TARGET)
+    assert model.weights_.min() >= 0 and np.allclose(model.weights_.sum(1), 1)
+    assert all((np.diff(objectives) < 0).all() for objectives in model.objectives_)
+    assert 1 < max(map(len, model.objectives_)) <= 16
+
+
+def test_the_second_order_point_equals_a_plain_solve():
+    rng, kernels = np.random.default_rng(0), kernels_of(shifted_domains())[:, KNOWN]
+    h, coefficients = rng.random(40) / 10, rng.normal(size=36)
+    q = [coefficients @ kernel @ coefficients / 2 for kernel in kernels]
+    goal = (1e-5 * np.linalg.solve(np.outer(h, h) + 1e-4 * np.eye(40), q)).clip(0)
+    assert np.allclose(
+        AdaptiveMKL()._second_order_point(kernels, h, coefficients), goal / goal.sum()
+    )
+
+
+def test_our_method_equals_a_plain_computation():
+    distances = shifted_domains()[:1]
+    same = TARGET[:, None] == TARGET
+    centring = np.eye(60) - same / 30
+    kernel = (
+        centring @ np.exp(-base_gammas(distances[:, KNOWN, KNOWN]) * distances[0] ** 2) @ centring
+    )
+    kernel = kernel / kernel.diagonal().mean() * np.where(same, 1, transductive.ACROSS_DOMAINS)
+    system = kernel + np.diag(np.repeat(list(transductive.RIDGE.values()), [30, 6, 24]))
+    labels = np.eye(3)[TRUTH[KNOWN]] - 1 / 3
+    scores = kernel[36:, KNOWN] @ np.linalg.solve(system[KNOWN, KNOWN], labels)
+    beliefs = transductive.balanced_beliefs(scores)
+    assert np.allclose(beliefs.sum(0), 8, atol=0.05) and np.allclose(beliefs.sum(1), 1)
+    expected = kernel[36:] @ np.linalg.solve(system, np.r_[labels, beliefs - 1 / 3])
+    model = transductive.TransductiveRidge(rounds=1).fit(distances, LABELS, TARGET)
+    assert np.allclose(model.decision_function(distances[:, 36:]), expected)
+
+
+@pytest.mark.parametrize("method", KERNEL_METHODS)
+@pytest.mark.parametrize("spread", [0, 1], ids=["all zero", "not PSD"])
+def test_degenerate_distances_give_finite_values(method, spread):
+    upper = np.triu(np.random.default_rng(0).random((60, 60)) ** 3, 1) * spread
+    distances = (upper + upper.T)[None]
+    assert not spread or np.linalg.eigvalsh(kernels_of(distances)[3, 30:36, 30:36]).min() < 0
+    estimator = make_estimator(method, Solver()).fit(distances, LABELS, TARGET)
+    assert np.isfinite(estimator.decision_function(distances)).all()
+
+
+def test_test_labels_change_no_model():
+    among = partial(euclidean_among, np.random.default_rng(0).normal(size=(160, 5)))
+    table = make_shot_split(manifest_of(), ("a", "b"), 3, 0)
+    relabeled, is_test = table.copy(), table["role"] == "test"
+    relabeled.loc[is_test, "class"] = table["class"][is_test].to_numpy()[::-1]
+    first, second = (compare(among, Split(t), KERNEL_METHODS, Solver()) for t in (table, relabeled))
+    assert all(np.array_equal(first.decisions[m], second.decisions[m]) for m in KERNEL_METHODS)
+    assert not first.tables["scores"].equals(second.tables["scores"])
+
+
+def test_bad_distances_are_refused():
+    with pytest.raises(FarfieldError, match="finite values"):
+        AdaptiveMKL().fit(np.full((60, 60), np.nan), LABELS, TARGET)
+    with pytest.raises(FarfieldError, match="both domains"):
+        AdaptiveMKL().fit(shifted_domains(), np.where(TARGET, -1, TRUTH), TARGET)

@@ -1,0 +1,89 @@
+import json
+import re
+
+import yaml
+
+from pipeline.core.settings import KERNEL_METHODS
+from tests.support import run
+
+
+def metrics(project, line):
+    return json.loads((project / f"reports/{line}.json").read_text())
+
+
+def stages_run(done):
+    return set(re.findall(r"Running stage '([^'@]+)", done.stdout))
+
+
+def test_the_metrics_have_their_promised_shapes(project):
+    udg = metrics(project, "udg")
+    assert list(udg) == [
+        "all_correlated",
+        "domain_correlated",
+        "category_correlated",
+        "uncorrelated",
+    ]
+    assert list(udg["uncorrelated"]) == ["random", "erm", "hog", "darling", "farfield"]
+    assert list(udg["all_correlated"]["darling"]) == ["10%", "100%"]
+    assert udg["all_correlated"]["hog"]["100%"] > 90
+    assert list(metrics(project, "clda")) == ["s_plus_t", "ent", "mme", "clda", "farfield"]
+    amkl = metrics(project, "amkl")
+    assert {key: list(value) for key, value in amkl.items()} == dict.fromkeys(
+        ("sift", "st", "both"), KERNEL_METHODS
+    )
+    assert amkl["st"]["amkl"]["map"] > 90 and metrics(project, "features")["amkl"]["accuracy"] > 85
+
+
+def test_the_report_is_self_contained_and_owns_up_to_what_was_left_out(project):
+    page = (project / "reports/index.html").read_text()
+    assert len(re.findall('src="data:', page)) == page.count("src=") >= 10 and "<b>" not in page
+    assert "1 unreadable" in page and "copies of training files" in page
+
+
+def test_a_second_run_does_nothing(project):
+    assert stages_run(run("dvc", "repro", cwd=project)) == set()
+
+
+def test_a_changed_file_is_noticed(project):
+    file = project.parent / "my photos/day/007/3.png"
+    original = file.read_bytes()
+    try:
+        file.write_bytes(original + b"\0")
+        assert "list_images" in json.loads(run("dvc", "status", "--json", cwd=project).stdout)
+    finally:
+        file.write_bytes(original)
+
+
+def test_a_new_tau_reruns_only_pretraining_and_the_old_one_trains_nothing(copy):
+    done = run("dvc", "exp", "run", "-S", "tau=0.05", cwd=copy)
+    assert stages_run(done) == {"pretrain", "evaluate", "udg", "report"}
+    assert "reports/udg.json" in run("dvc", "metrics", "diff", cwd=copy).stdout
+    plots = json.loads(run("dvc", "plots", "diff", "--json", cwd=copy).stdout)
+    assert len(plots["data"]) == 4 and not plots.get("errors")
+    assert not stages_run(run("dvc", "exp", "run", "-S", "tau=0.25", cwd=copy)) & {
+        "pretrain",
+        "evaluate",
+    }
+
+
+def test_a_new_theta_refits_only_the_classifiers(copy):
+    params = yaml.safe_load((copy / "params.yaml").read_text())
+    params["amkl"]["theta"] = 0.001
+    (copy / "params.yaml").write_text(yaml.safe_dump(params))
+    assert stages_run(run("dvc", "repro", "amkl", cwd=copy)) == {"check_params", "amkl"}
+
+
+def test_a_wrong_param_stops_before_any_work(copy):
+    done = run("dvc", "exp", "run", "-S", "tau=abc", cwd=copy, succeeds=False)
+    assert "error: tau: got 'abc'" in done.stderr and "Traceback" not in done.stderr
+    assert len(stages_run(done)) == 1
+
+
+def test_results_travel_through_a_remote(copy, tmp_path):
+    run("dvc", "remote", "add", "--default", "store", tmp_path / "store", cwd=copy)
+    run("dvc", "push", cwd=copy)
+    run("git", "commit", "--all", "--message", "Add a remote", cwd=copy)
+    run("git", "clone", copy, tmp_path / "clone")
+    run("dvc", "pull", cwd=tmp_path / "clone")
+    for name in ("models/clda/model.safetensors", "reports/index.html"):
+        assert (tmp_path / "clone" / name).read_bytes() == (copy / name).read_bytes()

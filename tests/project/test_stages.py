@@ -1,0 +1,110 @@
+"""Stages run by hand in a finished project, as DVC would run them."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+import yaml
+
+import farfield
+from pipeline.core.tables import read_table
+from tests.support import environment, run
+
+
+def change(project, **changes):
+    """A double underscore in a key stands for a dot."""
+    params = yaml.safe_load((project / "params.yaml").read_text())
+    for key, value in changes.items():
+        *sections, last = key.split("__")
+        section = params
+        for name in sections:
+            section = section[name]
+        section[last] = value
+    (project / "params.yaml").write_text(yaml.safe_dump(params))
+
+
+def command(stage):
+    return [sys.executable, "-m", *f"pipeline.stages.{stage}".split()]
+
+
+def run_stages(project, *stages):
+    return "".join(run(*command(stage), cwd=project).stderr for stage in stages)
+
+
+def kill_after_a_checkpoint(project):
+    def checkpoints():
+        return list((project / "data/cache/checkpoints").glob("*/[!.]*.safetensors"))
+
+    earlier = len(checkpoints())
+    with subprocess.Popen(command("pretrain darling"), cwd=project, env=environment()) as stage:
+        while len(checkpoints()) < earlier + 2:  # the domain classifier's, then the encoder's
+            assert stage.poll() is None
+            time.sleep(0.01)
+        stage.kill()
+
+
+def test_a_killed_stage_resumes_but_not_under_another_tau(copy):
+    change(
+        copy,
+        udg__settings=["all_correlated"],
+        recipes__quick__pretrain__steps=150,
+        compute__checkpoint_seconds=0,
+    )
+    run_stages(copy, "split_udg", "pretrain darling")
+    (encoder,) = (copy / "data/udg/encoders/darling").glob("*.safetensors")
+    unbroken = encoder.read_bytes()
+    kill_after_a_checkpoint(copy)
+    change(copy, tau=0.1)
+    assert (
+        "resuming" not in run_stages(copy, "pretrain darling") and encoder.read_bytes() != unbroken
+    )
+    change(copy, tau=0.25)
+    assert run_stages(copy, "pretrain darling").count("resuming") == 2
+    assert encoder.read_bytes() == unbroken
+    assert not list((copy / "data/cache/checkpoints").glob("*/*"))
+
+
+def test_pretraining_never_sees_a_class_label(copy):
+    folder = copy / "data/udg/encoders/darling"
+    before = {file.name: file.read_bytes() for file in folder.iterdir()}
+    for file in [*(copy / "data/udg/splits").glob("*.csv"), copy / "data/images/manifest.csv"]:
+        read_table(file).assign(**{"class": "x", "path": "x"}).to_csv(file, index=False)
+    run_stages(copy, "pretrain darling")
+    assert before == {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_params_choose_torchrun(copy):
+    losses = copy / "data/udg/encoders/farfield/losses.csv"
+    alone = read_table(losses)["loss"][0]
+    change(copy, compute__processes=2)
+    run_stages(copy, "pretrain farfield")
+    assert read_table(losses)["loss"][0] == pytest.approx(alone, rel=1e-4)
+
+
+def test_a_frozen_backbone_serves_all_three_lines(copy):
+    weights = str(copy.parent / "backbone.safetensors")
+    (copy / "models/udg/model.safetensors").replace(weights)
+    change(copy, recipes__quick__backbone=weights, recipes__quick__frozen=True, seeds=[0, 1])
+    change(copy, video__backbone=weights, video__backbone_size=16, udg__methods=["darling"])
+    run("dvc", "repro", cwd=copy)
+    udg, clda, amkl = (
+        json.loads((copy / f"reports/{n}.json").read_text()) for n in ("udg", "clda", "amkl")
+    )
+    assert list(udg["all_correlated"]) == ["frozen", "hog"]
+    assert {"clda", "probe", "kernel_amkl"} < set(clda) and "both_and_pretrained" in amkl
+    assert "pretrained, frozen" in (copy / "reports/tables/clda.md").read_text()
+    for line, folder in (("clda", "my photos"), ("amkl", "clips")):
+        expected = read_table(copy / f"reports/{line}/predictions.csv")
+        found = farfield.load(copy / "models" / line).predict(
+            copy.parent / folder / p for p in expected["path"]
+        )
+        assert found["class"].tolist() == expected["predicted"].tolist()
+
+
+def test_lines_can_be_turned_off(copy):
+    change(copy, images="none", videos="none", udg__methods=["darling"])
+    run("dvc", "repro", cwd=copy)
+    assert json.loads((copy / "reports/clda.json").read_text()) == {"skipped": "its data is `none`"}
+    assert "On given features" in (copy / "reports/index.html").read_text()

@@ -1,0 +1,121 @@
+"""Small data and settings that several test files use."""
+
+import os
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from hypothesis import strategies as st
+from PIL import Image
+
+from pipeline.core.settings import AdaptationSchedule, Contrast, Recipe, Schedule
+from pipeline.datasets.moving_digits import write_clip
+from pipeline.networks.backbones import fetch_encoder
+from pipeline.networks.encoders import seeded, weights_of
+
+ROOT = Path(__file__).parent.parent
+SEEDS = st.integers(0, 2**31)
+TINY = Recipe(
+    image_size=16,
+    pretrain=Contrast(steps=6, batch_size=8, negatives=20, projector_width=16),
+    supervised=Schedule(steps=4, batch_size=8),
+    adapt=AdaptationSchedule(steps=5, batch_size=4, unlabeled_batch_size=8),
+)
+
+
+def unit(*shape, seed):
+    generator = torch.Generator().manual_seed(seed)
+    return F.normalize(torch.randn(*shape, generator=generator, dtype=torch.float64), dim=-1)
+
+
+def tiny_encoder(seed=0):
+    with seeded(seed):
+        return fetch_encoder("small_cnn", "scratch", 16)
+
+
+def noise_images(count, seed=0, size=16):
+    return np.random.default_rng(seed).integers(0, 256, (count, size, size, 3), np.uint8)
+
+
+def same_weights(first, second):
+    first, second = weights_of(first), weights_of(second)
+    return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+
+
+def manifest_of(domains="abcd", classes="wxyz", each=10):
+    rows = [(f"{d}/{c}/{n}.png", d, c) for d, c, n in product(domains, classes, range(each))]
+    table = pd.DataFrame(rows, columns=["path", "domain", "class"])
+    return table.assign(sha256=table["path"])
+
+
+def stripes(kind, rng, size=16):
+    """An image whose class is the direction of its stripes."""
+    y, x = np.mgrid[:size, :size]
+    wave = np.sin((x, y, x + y, x - y)[kind] * 1.2 + rng.uniform(0, 6))
+    return (
+        (128 + 70 * wave[..., None] + rng.normal(0, 15, (size, size, 3))).clip(0, 255).astype("u1")
+    )
+
+
+def write_images(
+    root, domains=("day", "dusk", "night"), classes=("ant", "bee", "cat", "dog"), each=10
+):
+    rng = np.random.default_rng(0)
+    for (dim, domain), (kind, name), n in product(
+        enumerate(domains), enumerate(classes), range(each)
+    ):
+        (root / domain / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(stripes(kind, rng) // (1 + dim)).save(root / domain / name / f"{n}.png")
+    return root
+
+
+def moving_square(places, side=64, size=18):
+    """Frames in [0, 1] of a bright square with its corner at each (x, y)."""
+    square = np.zeros((side, side), np.float32)
+    square[:size, :size] = 1
+    square = np.roll(square, (1, 1), (0, 1))
+    shifts = [np.array([[1, 0, x], [0, 1, y]], float) for x, y in places]
+    return np.stack([cv2.warpAffine(square, shift, (side, side)) for shift in shifts])
+
+
+def swinging(direction, seed=0, frames=20):
+    """RGB frames of a square that swings to and fro over a texture."""
+    rng = np.random.default_rng(seed)
+    swing = 7 * np.sin(np.arange(frames) * rng.uniform(0.5, 0.7) + rng.uniform(0, 6))
+    square = moving_square(rng.uniform(18, 26, 2) + np.outer(swing, direction))
+    texture = cv2.resize(rng.random((12, 12)), (64, 64), interpolation=cv2.INTER_CUBIC).clip(0, 1)
+    return np.repeat((90 * texture + 160 * square)[..., None], 3, axis=3)
+
+
+def write_clips(root, each=4):
+    events = {"across": (1, 0), "upright": (0, 1)}
+    for seed, (domain, event, n) in enumerate(product(("home", "web"), events, range(each))):
+        (root / domain / event).mkdir(parents=True, exist_ok=True)
+        frames = swinging(events[event], seed) * (0.4 if domain == "home" else 1)
+        write_clip(root / domain / event / f"{n}.avi", frames, 10)
+    return root
+
+
+def environment():
+    """As a user has it after activating the virtual environment."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    identity = {
+        f"GIT_{role}_{key}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for key, value in (("NAME", "Test"), ("EMAIL", "test@localhost"))
+    }
+    return os.environ | identity | {"PATH": path, "PYTHONPATH": str(ROOT)}
+
+
+def run(*command, cwd=ROOT, succeeds=True):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=environment(), capture_output=True, text=True
+    )
+    assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
+    return done

@@ -1,0 +1,48 @@
+"""Two real processes over gloo, against one. This file is also the program that they run."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.core.settings import PRETRAINING_METHODS, Udg
+from pipeline.networks import ranks
+from pipeline.networks.devices import CPU
+from pipeline.networks.training import Runtime, train
+from pipeline.udg.pretrain import Unlabeled, make_task
+from tests.support import TINY, noise_images, run, tiny_encoder
+
+
+def states():
+    data = Unlabeled(noise_images(30), np.arange(30), np.arange(30) % 3)
+    recipe = TINY.but(pretrain=TINY.pretrain.but(optimizer="sgd", steps=4, learning_rate=0.03))
+    found = {}
+    for method in PRETRAINING_METHODS:
+        task = make_task(method, tiny_encoder(), data, recipe, 0.2, Udg(), 0, Runtime())
+        train(task, recipe.pretrain, method)
+        # Running statistics are each rank's own, as is usual without SyncBatchNorm.
+        found |= {
+            f"{method}.{name}": value.numpy()
+            for name, value in task.state_dict().items()
+            if "running_" not in name and "num_batches" not in name
+        }
+    return found
+
+
+def test_two_processes_train_what_one_does(tmp_path):
+    launcher = (
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    )
+    run(sys.executable, "-m", *launcher, __file__, tmp_path)
+    first, second = (np.load(tmp_path / f"{rank}.npz") for rank in range(2))
+    for name, expected in states().items():
+        assert np.array_equal(first[name], second[name]), name
+        assert np.allclose(first[name], expected, atol=2e-3), name
+
+
+if __name__ == "__main__":
+    with ranks.joined(CPU):
+        np.savez(Path(sys.argv[1]) / f"{ranks.rank()}.npz", **states())

@@ -1,0 +1,53 @@
+"""Extraction and distances on a real Dask cluster on this machine."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+
+from pipeline.core.files import file_digest
+from pipeline.core.parallel import cluster, spread
+from pipeline.core.settings import Extraction
+from pipeline.video.codebooks import fit_codebook
+from pipeline.video.distances import pairwise_distances
+from pipeline.video.features import ClipFeatures, extract_features, extract_once
+from pipeline.video.pyramids import Pyramids, build_pyramids
+from tests.support import write_clips
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=2, **options) as running:
+        yield running.scheduler_address
+
+
+def test_a_cluster_gives_what_one_process_does(scheduler, tmp_path):
+    paths = sorted(write_clips(tmp_path / "clips", each=2).rglob("*.avi"))
+    with cluster(scheduler=scheduler):
+        files = extract_once(paths, list(map(file_digest, paths)), Extraction(), tmp_path / "kept")
+    clips = list(map(ClipFeatures.load, files))
+    assert np.array_equal(clips[5].st, extract_features(paths[5], Extraction()).st)
+    codebooks = {name: fit_codebook(getattr(clips[0], name), 10, 0) for name in ("sift", "st")}
+    pyramids = Pyramids.of([build_pyramids(clip, codebooks)["sift"] for clip in clips])
+    with cluster(scheduler=scheduler):
+        far = pairwise_distances("sift", pyramids, tmp_path / "far", tile=3)
+    assert np.array_equal(far, pairwise_distances("sift", pyramids, tmp_path / "near", tile=3))
+
+
+def test_the_work_of_a_killed_worker_is_done_again(scheduler, tmp_path):
+    mark = tmp_path / "killed"
+
+    def square(number):
+        distributed.get_worker()  # raises anywhere but on a worker
+        if number == 5 and not mark.exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return number**2
+
+    with cluster(scheduler=scheduler):
+        assert list(spread(square, range(12), "squares")) == [n**2 for n in range(12)]
+    assert mark.exists()

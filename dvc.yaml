@@ -117,6 +117,7 @@ stages:
       - pipeline/datasets
       - pipeline/networks
       - pipeline/udg
+      - data/images/manifest.csv
       - data/images/pixels.npy
       - data/backbones/udg
       - data/udg/splits

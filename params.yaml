@@ -39,7 +39,7 @@ clda:  # a few labeled target images
   tau: 5
   rho: 0.1
   entropy_weight: 0.1
-  farfield: {edges: true, colour: 0.3}
+  farfield: {edges: true, colour: 0.3, teacher: 0.95, confidence: 0.8, consistency: 1, balance: true}
   kernel_source_shots: 40
   export: auto
 

@@ -1,14 +1,16 @@
 """Pretrain an encoder with one method on the unlabeled set of each UDG split."""
 
 import logging
+import math
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from pipeline.core.files import atomic_folder
-from pipeline.core.settings import PRETRAINING_METHODS
-from pipeline.core.tables import stack_tables, write_table
+from pipeline.core.settings import PRETRAINING_METHODS, Recipe
+from pipeline.core.tables import read_table, stack_tables, write_table
+from pipeline.datasets.roles import Split
 from pipeline.networks import ranks
 from pipeline.networks.devices import choose_device
 from pipeline.networks.encoders import save_encoder
@@ -30,12 +32,20 @@ from pipeline.udg.pretrain import Unlabeled, pretrain
 log = logging.getLogger(__name__)
 
 
+def recipe_for(recipe: Recipe, split: Split) -> Recipe:
+    """A setting with a share of the images gets that share of the steps: equal epochs for all."""
+    domains = read_table(paths.IMAGE_MANIFEST)["domain"]
+    usable = (~domains.isin(split.part("test")["domain"])).sum() - len(split.part("validation"))
+    steps = math.ceil(recipe.pretrain.steps * len(split.part("unlabeled")) / usable)
+    return recipe.but(pretrain=recipe.pretrain.but(steps=steps))
+
+
 def pretrain_run(
     params: Params, method: str, run: Run, runtime: Runtime, folder: Path | None
 ) -> pd.DataFrame:
     split, start = run.split(), Backbone.of("udg").encoder(run.seed)
     data = Unlabeled(load_pixels(), split.rows("unlabeled"), split.domain_numbers("unlabeled"))
-    recipe, name = params.chosen_recipe, f"{method} {run.name}"
+    recipe, name = recipe_for(params.chosen_recipe, split), f"{method} {run.name}"
     encoder, history = pretrain(
         method, start, data, recipe, params.tau, params.udg, run.seed, runtime, name
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from pipeline.core.files import fingerprint
 from pipeline.core.seeding import random_stream
 from pipeline.core.settings import Recipe, Udg
 from pipeline.datasets.roles import Labeled, Split
@@ -52,7 +53,7 @@ def fine_tuner(
     """Trains a copy of the whole encoder. On an untrained encoder this is `erm`."""
 
     def learn(train: Labeled, rows: np.ndarray) -> np.ndarray:
-        run = f"{name} {len(train)} labels #{train.rows.sum()}"
+        run = f"{name} {len(train)} labels #{fingerprint(train.rows)[:6]}"
         classifier = train_classifier(
             copy.deepcopy(encoder),
             images,

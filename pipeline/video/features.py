@@ -54,12 +54,16 @@ def find_sift(clip: Clip, times: np.ndarray, most: int) -> tuple[np.ndarray, np.
 def extract_features(path: Path, settings: Extraction) -> ClipFeatures:
     # Clips are the unit of parallel work, and one thread gives the same sums on any machine.
     cv2.setNumThreads(1)
+    with threadpool_limits(1), open_clip(path, settings.short_side) as clip:
+        times = sample_times(clip.shape[0], clip.rate, settings.sift_rate)
+        st = find_interest_points(clip, settings)
+        sift = find_sift(clip, times, settings.sift_per_frame)
+        return ClipFeatures(np.array(clip.shape), *st, times, *sift)
+
+
+def _extract_or_name(path: Path, settings: Extraction) -> ClipFeatures:
     try:
-        with threadpool_limits(1), open_clip(path, settings.short_side) as clip:
-            times = sample_times(clip.shape[0], clip.rate, settings.sift_rate)
-            st = find_interest_points(clip, settings)
-            sift = find_sift(clip, times, settings.sift_per_frame)
-            return ClipFeatures(np.array(clip.shape), *st, times, *sift)
+        return extract_features(path, settings)
     except FarfieldError as error:
         raise FarfieldError(f"{path}: {error}") from error
 
@@ -72,7 +76,7 @@ def extract_once(
     recipe = fingerprint(settings.model_dump(), cv2.__version__, *code)
     files = [cache / f"{fingerprint(recipe, digest)}.safetensors" for digest in digests]
     missing = {file: path for file, path in zip(files, paths, strict=True) if not file.exists()}
-    work = partial(extract_features, settings=settings)
+    work = partial(_extract_or_name, settings=settings)
     for file, features in zip(missing, spread(work, list(missing.values()), "clips"), strict=True):
         features.save(file)
     return files

@@ -1,0 +1,94 @@
+"""A-MKL at the paper's size, against a plain loop over scikit-learn's SVC."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.svm import SVC
+
+from benchmarks.measuring import Row, timed
+from pipeline.core.parallel import core_count
+from pipeline.core.seeding import random_stream
+from pipeline.kernels.adaptive_mkl import AdaptiveMKL
+from pipeline.kernels.problem import UNLABELED, Problem
+
+SOURCE, TARGET, EVENTS, SHOTS = 906, 195, 6, 3
+THETA, PENALTY, EPSILON = 1e-5, 20, 1e-4
+
+
+def make_distances() -> np.ndarray:
+    """Four noisy views of clips whose events overlap, with the target shifted."""
+    rng, count = random_stream("kernels"), SOURCE + TARGET
+    matrices = []
+    for _ in range(4):
+        points = 0.3 * rng.normal(size=(EVENTS, 40))[np.arange(count) % EVENTS]
+        points += rng.normal(size=(count, 40))
+        points[SOURCE:] += 0.3 * rng.normal(size=40)
+        matrices.append(cdist(points, points))
+    return np.array(matrices, np.float32)
+
+
+def plain_kernels(distances: np.ndarray, known: int) -> list[np.ndarray]:
+    kernels = []
+    for matrix in distances.astype(float):
+        mean = np.square(matrix[:known, :known]).sum() / (known * (known - 1))
+        scaled = [matrix * np.sqrt(2.0**j / mean) for j in range(-3, 2)]
+        kernels += [np.exp(-(d**2)) for d in scaled] + [np.exp(-d) for d in scaled]
+        kernels += [1 / (d**2 + 1) for d in scaled] + [1 / (d + 1) for d in scaled]
+    return kernels
+
+
+def plain_event(columns: np.ndarray, h: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """One event's decision values. `columns` is (kernels, all clips, labeled clips)."""
+    known = len(positive)
+    outputs = [
+        SVC(kernel="precomputed").fit(k[:known], positive).decision_function(k) for k in columns
+    ]
+    prelearned = np.reshape(outputs, (4, 20, -1)).mean(1).T
+    shared = prelearned @ prelearned[:known].T / PENALTY
+
+    def solve(d: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        kernel = np.tensordot(d, columns, 1) + shared
+        svm, dual = SVC(kernel="precomputed").fit(kernel[:known], positive), np.zeros(known)
+        dual[svm.support_] = svm.dual_coef_[0]
+        margin = np.abs(dual).sum() - dual @ kernel[:known] @ dual / 2
+        return (h @ d) ** 2 / 2 + THETA * margin, dual, svm.decision_function(kernel)
+
+    d = np.full(len(h), 1 / len(h))
+    objective, dual, values = solve(d)
+    for _ in range(15):
+        q = np.array([dual @ k[:known] @ dual / 2 for k in columns])
+        goal = np.linalg.solve(np.outer(h, h) + EPSILON * np.eye(len(h)), q).clip(0)
+        for step in 0.5 ** np.arange(5):
+            moved = d + step * (goal / goal.sum() - d)
+            if (trial := solve(moved))[0] < objective:
+                break
+        else:
+            break
+        before, d, (objective, dual, values) = objective, moved, trial
+        if before - objective < 1e-3 * before:
+            break
+    return values
+
+
+def plain_amkl(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    kernels = plain_kernels(distances, len(labels))
+    s = np.r_[np.full(SOURCE, 1 / SOURCE), np.full(TARGET, -1 / TARGET)]
+    h = np.array([s @ kernel @ s for kernel in kernels])
+    columns = np.array([kernel[:, : len(labels)] for kernel in kernels])
+    values = [plain_event(columns, h, labels == event) for event in range(EVENTS)]
+    return np.transpose(values)[len(labels) :]
+
+
+def rows() -> Iterator[Row]:
+    distances, clips, known = make_distances(), np.arange(SOURCE + TARGET), SOURCE + EVENTS * SHOTS
+    labels = np.where(clips < known, clips % EVENTS, UNLABELED)
+
+    def ours(threads: int) -> np.ndarray:
+        problem = Problem(distances, labels, clips >= SOURCE, threads)
+        return AdaptiveMKL().fit_problem(problem).decision_function(distances[:, known:])
+
+    peer, expected = timed(lambda: plain_amkl(distances, labels[:known]))
+    fast, values = timed(lambda: ours(core_count()))
+    np.testing.assert_allclose(values, expected, atol=0.02)  # libsvm stops at a tolerance
+    yield Row("A-MKL: 1,101 clips, 80 kernels, 6 events", "fits/min", 60 / fast, 60 / peer, "≥ 4")

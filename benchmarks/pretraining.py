@@ -1,0 +1,95 @@
+"""`quick` pretraining on the CPU, against lightly's MoCo, and DARLING's step against MoCo's."""
+
+import copy
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, islice, repeat
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from benchmarks.measuring import Row, best_times
+from pipeline.core.parallel import core_count
+from pipeline.core.settings import Recipe, Udg
+from pipeline.datasets.digits import render_digits
+from pipeline.datasets.images import read_images
+from pipeline.networks.backbones import fetch_encoder
+from pipeline.networks.encoders import PROJECTED, projection_head
+from pipeline.networks.training import Runtime, train
+from pipeline.udg.pretrain import Unlabeled, make_task
+
+RECIPE, TAU, STEPS = Recipe(), 0.25, 40
+
+
+def our_steps(method: str, data: Unlabeled, threads: int) -> Callable[[], None]:
+    encoder = fetch_encoder(RECIPE.backbone, RECIPE.weights, RECIPE.image_size)
+    task = make_task(method, encoder, data, RECIPE, TAU, Udg(), 0, Runtime())
+
+    def run() -> None:
+        torch.set_num_threads(threads)
+        train(task, RECIPE.pretrain.but(steps=STEPS), method)
+
+    return run
+
+
+def lightly_steps(folder: Path, cores: int) -> Callable[[], None]:
+    """The same network, views, batch, queue and optimizer, with a loader worker on each core."""
+    os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # or its import asks a server for news
+    from lightly.data import LightlyDataset
+    from lightly.loss import NTXentLoss
+    from lightly.models.utils import update_momentum
+    from lightly.transforms import MoCoV2Transform
+
+    settings, views = RECIPE.pretrain, RECIPE.augment
+    transform = MoCoV2Transform(
+        input_size=RECIPE.image_size,
+        min_scale=views.crop,
+        gaussian_blur=views.blur,
+        hf_prob=0,
+        rr_prob=1,
+        rr_degrees=(-views.rotation, views.rotation),
+        normalize=None,
+    )
+    loader = torch.utils.data.DataLoader(
+        LightlyDataset(str(folder), transform=transform),
+        settings.batch_size,
+        shuffle=True,
+        drop_last=True,
+        num_workers=cores,
+    )
+    encoder = fetch_encoder(RECIPE.backbone, RECIPE.weights, RECIPE.image_size)
+    network = nn.Sequential(encoder, projection_head(encoder.width, settings.projector_width))
+    key_network = copy.deepcopy(network).requires_grad_(False)
+    criterion = NTXentLoss(TAU, memory_bank_size=(settings.negatives, PROJECTED))
+    optimizer = torch.optim.AdamW(network.parameters(), settings.learning_rate)
+
+    def run() -> None:
+        # With more threads, training and the workers fight over the cores, and the peer is slower.
+        torch.set_num_threads(1)
+        for (query, key), _, _ in islice(chain.from_iterable(repeat(loader)), STEPS):
+            update_momentum(network, key_network, settings.key_momentum)
+            optimizer.zero_grad()
+            criterion(network(query), key_network(key)).backward()
+            optimizer.step()
+
+    return run
+
+
+def rows() -> Iterator[Row]:
+    cores, seen = core_count(), STEPS * RECIPE.pretrain.batch_size
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        render_digits(folder)
+        files = sorted(folder.rglob("*.png"))
+        images = read_images(files, RECIPE.image_size)[0]
+        domains = np.unique([file.parts[-3] for file in files], return_inverse=True)[1]
+        steps = partial(our_steps, data=Unlabeled(images, np.arange(len(images)), domains))
+        ours, peer = best_times(steps("moco", threads=cores), lightly_steps(folder, cores))
+    yield Row("MoCo, `quick`, against lightly", "images/s", seen / ours, seen / peer, "≥ 4")
+    darling, moco = best_times(steps("darling", threads=1), steps("moco", threads=1), rounds=7)
+    in_ms = 1000 / STEPS
+    yield Row("DARLING's step, against our MoCo's", "ms", darling * in_ms, moco * in_ms, "≤ 1.1")

@@ -1,0 +1,57 @@
+"""The ST words' accuracy on Weizmann (Blank et al., ICCV 2005), leaving one person out.
+
+python -m benchmarks.weizmann FOLDER_OR_ARCHIVE    # of <class>/<person>_<action>.avi
+"""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC
+
+from pipeline.core.parallel import cluster, spread
+from pipeline.core.settings import Extraction, Words
+from pipeline.datasets.folders import find_files
+from pipeline.datasets.sources import locate
+from pipeline.kernels.base_kernels import base_gammas
+from pipeline.video.codebooks import fit_codebook, nearest_words
+from pipeline.video.distances import cross_distances
+from pipeline.video.features import ClipFeatures, extract_features
+from pipeline.video.matching import LEVELS_USED
+from pipeline.video.pyramids import Pyramids, st_pyramid
+
+
+def predict(clips: list[ClipFeatures], actions: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """The other clips' actions. The codebook too is fitted without them."""
+    known = np.concatenate([clips[row].st for row in np.flatnonzero(train)])
+    codebook = fit_codebook(known, Words().st, seed=0)
+    pyramids = Pyramids.of([
+        st_pyramid((clip.st_points[:, :3] + 0.5) / clip.shape, nearest_words(clip.st, codebook))
+        for clip in clips
+    ])  # fmt: skip
+    distances = cross_distances("st", pyramids, pyramids)[:LEVELS_USED, :, train]
+    gammas = base_gammas(distances[:, train])
+    kernel = np.exp(-gammas[:, None, None] * distances**2).mean(0)
+    svm = OneVsRestClassifier(SVC(kernel="precomputed")).fit(kernel[train], actions[train])
+    return svm.predict(kernel[~train])
+
+
+def main(name: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch, cluster():
+        folder = locate(name, "videos", Path(), Path(scratch))[0]
+        files = [folder / file for file in find_files(folder, "videos")]
+        clips = list(spread(partial(extract_features, settings=Extraction()), files, "clips"))
+    actions = np.array([file.parent.name for file in files])
+    people = np.array([file.name.partition("_")[0] for file in files])
+    right = sum(
+        (predict(clips, actions, people != person) == actions[people == person]).sum()
+        for person in np.unique(people)
+    )
+    print(f"{right} of {len(files)} clips: {100 * right / len(files):.1f}%")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -6,6 +6,6 @@ table = model.predict(["a.jpg", "more/"])
 
 from pipeline.core.errors import FarfieldError
 from pipeline.models.base import Model, UnreadableFilesError
-from pipeline.models.base import load_model as load
+from pipeline.models.loading import load_model as load
 
 __all__ = ["FarfieldError", "Model", "UnreadableFilesError", "load"]

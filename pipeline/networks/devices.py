@@ -1,7 +1,7 @@
 """Where tensors live, and how images get there."""
 
 import re
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -26,8 +26,9 @@ def choose_device(name: str) -> torch.device:
 
 def mixed_precision(device: torch.device) -> AbstractContextManager:
     """bfloat16 on GPUs that have it. It has float32's range, so no loss scaling is needed."""
-    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    return nullcontext()
 
 
 def send(array: np.ndarray, device: torch.device) -> Tensor:

@@ -90,7 +90,7 @@ def cells(name, tmp_path, kind="images"):
 
 
 def by_hand(name, download, body):
-    downloads.download_folder(name).mkdir(parents=True)
+    downloads.download_folder(name).mkdir(parents=True, exist_ok=True)
     (downloads.download_folder(name) / download.name).write_bytes(body)
     return replace(download, checksum=f"md5:{hashlib.md5(body).hexdigest()}")
 

@@ -48,7 +48,8 @@ def test_a_folder_as_people_have_it(tmp_path):
         "wrapper/notes.txt",
     )
     assert sorted(listed(root, ("domain", "class"))) == [
-        ("art", "café"), ("art", "dog"), ("real", ""), ("real", ""), ("real", "café"), ("real", "dog"),
+        ("art", "café"), ("art", "dog"),
+        ("real", ""), ("real", ""), ("real", "café"), ("real", "dog"),
     ]  # fmt: skip
 
 

@@ -76,7 +76,9 @@ def test_g_falls_and_d_stays_on_the_simplex(seed, method, theta):
     model = make_estimator(method, Solver(theta=theta)).fit(shifted_domains(seed), LABELS, TARGET)
     assert model.weights_.min() >= 0 and np.allclose(model.weights_.sum(1), 1)
     assert all((np.diff(objectives) < 0).all() for objectives in model.objectives_)
-    assert 1 < max(map(len, model.objectives_)) <= 16
+    rounds = max(map(len, model.objectives_)) - 1
+    # With the MMD term, the clipped second-order point need not lie downhill.
+    assert (1 if method == "mkl" else 0) <= rounds <= 15
 
 
 def test_the_second_order_point_equals_a_plain_solve():

@@ -16,7 +16,7 @@ from pipeline.networks.devices import as_input
 DRAWS = 20  # uniform numbers that one view of one image may use
 _KNOTS = 4  # a side of the grid whose points bend an image
 BENT_DRAWS = DRAWS + 2 * _KNOTS**2
-_STRONG_OPERATIONS = 12
+_STRONG_OPERATIONS = 13
 
 
 def _signed(draws: Tensor) -> Tensor:
@@ -125,21 +125,21 @@ def _repaint(images: Tensor, draws: Tensor, settings: Augmentation) -> Tensor:
 
 
 def strong_view(batch: Tensor, draws: Tensor, settings: Augmentation) -> Tensor:
-    """A crop, two of twelve operations as in RandAugment, and a cutout."""
+    """A crop, two of thirteen operations as in RandAugment, and a cutout."""
     operations = torch.arange(_STRONG_OPERATIONS, device=draws.device)
     chosen = (draws[:, 6:8, None] * _STRONG_OPERATIONS).long() == operations
     # An operation that was not chosen gets strength 0, at which it changes nothing.
     strengths = (chosen * _signed(draws[:, 8:10, None])).sum(1).clamp(-1, 1)
-    turn, shear_x, shear_y, x, y, light, contrast, colour, sharpen, solarize, posterize, stretch = (
-        strengths.unbind(1)
-    )
+    turn, shear_x, shear_y, x, y, light, contrast, colour = strengths[:, :8].unbind(1)
+    sharpen, solarize, posterize, stretch, invert = strengths[:, 8:].unbind(1)
     cos, sin = (0.5 * turn).cos(), (0.5 * turn).sin()
     matrix = [cos, 0.3 * shear_x - sin, 0.4 * x, sin + 0.3 * shear_y, cos, 0.4 * y]
     images = warp(weak_view(batch, draws, settings), matrix)
     images = recolour(images, 1 + 0.8 * light, 1 + 0.8 * contrast, 1 + colour, 0.5 * colour)
     smooth = blur(images, torch.ones_like(sharpen), 1)
     images = (images + _per_image(sharpen) * (images - smooth)).clamp(0, 1)
-    images = torch.where(images > _per_image(1 - solarize.abs()), 1 - images, images)
+    threshold = torch.where(invert != 0, -1, 1 - solarize.abs())
+    images = torch.where(images > _per_image(threshold), 1 - images, images)
     levels = _per_image(2 ** (8 - 6 * posterize.abs()) - 1)
     images = ((images * levels).round() / levels).clamp(max=1)
     low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)

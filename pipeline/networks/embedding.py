@@ -1,10 +1,14 @@
 """Running a network over many images."""
 
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from pipeline.core.files import fingerprint, write_array
 from pipeline.core.parallel import progress
@@ -12,6 +16,15 @@ from pipeline.networks.devices import CPU, as_input, mixed_precision, send
 from pipeline.networks.encoders import Encoder, weights_of
 
 _CHUNK = 256
+
+
+class _OneDnnTokens(TorchFunctionMode):
+    """Run a transformer's linear layers on oneDNN: on AMD's CPUs, MKL has half its speed."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.linear and args[0].ndim == 3 and args[0].is_cpu and not kwargs:
+            return func(args[0].contiguous().to_mkldnn(), *args[1:]).to_dense()
+        return func(*args, **kwargs or {})
 
 
 @torch.no_grad()
@@ -22,11 +35,12 @@ def embed(
     rows = np.arange(len(data)) if rows is None else rows
     budget = 2**25 if device.type == "cuda" else 2**20
     step = max(1, min(512, budget // data[0].size))
+    on_onednn = device.type == "cpu" and torch.backends.mkldnn.is_available()
     was_training = network.training
     network.to(device).eval()
     outputs = []
     for start in progress(range(0, len(rows), step), "embedding", disable=len(rows) <= _CHUNK):
-        with mixed_precision(device):
+        with mixed_precision(device), _OneDnnTokens() if on_onednn else nullcontext():
             batch = as_input(send(data[rows[start : start + step]], device))
             outputs.append(network(batch).float())
     network.train(was_training)

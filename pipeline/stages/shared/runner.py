@@ -2,7 +2,9 @@
 
 import logging
 import sys
+import time
 from collections.abc import Callable
+from pathlib import Path
 
 from pipeline.core.errors import FarfieldError
 from pipeline.core.parallel import keep_freed_memory
@@ -15,7 +17,11 @@ def run_stage(main: Callable[..., None]) -> None:
     logging.getLogger("pipeline").setLevel(logging.INFO)
     logging.getLogger("__main__").setLevel(logging.INFO)
     keep_freed_memory()
+    start = time.perf_counter()
     try:
         main(load_params(), *sys.argv[1:])
     except FarfieldError as error:
         sys.exit(f"error: {error}")
+    if (seconds := time.perf_counter() - start) >= 1:
+        stage = " ".join([Path(sys.argv[0]).stem, *sys.argv[1:]])
+        logging.getLogger(__name__).info("%s took %.1f s", stage, seconds)

@@ -68,7 +68,7 @@ def accuracy_curves(summary: pd.DataFrame) -> Figure:
             )  # fmt: skip
         panel.axhline(table["chance"].mean(), color="black", lw=0.8, ls=":", label="chance")
         fractions = table["fraction"].unique()
-        panel.set(title=setting, xscale="log", xlabel="share of the labels", ylim=(0, 100))
+        panel.set(title=setting, xscale="log", xlabel="share of the labels", ylim=(0, 102))
         panel.set_xticks(fractions, [f"{fraction:g}%" for fraction in fractions])
         panel.minorticks_off()
     axes[0].set_ylabel("test accuracy (%)")

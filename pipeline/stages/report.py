@@ -37,7 +37,9 @@ def plan_notes(folder: Path) -> list[str]:
     plan = read_plan(folder)
     notes = [f"Skipped {title}: {reason}." for title, reason in plan.skipped.items()]
     if copies := {path for run in plan.runs for path in run.split().part("duplicate")["path"]}:
-        notes.append(f"{len(copies)} test files are copies of training files, and are not scored.")
+        notes.append(
+            f"Test files that are copies of training files, and not scored: {len(copies)}."
+        )
     return notes
 
 
@@ -53,7 +55,7 @@ def data_section(params: Params, manifest: pd.DataFrame) -> Section:
                 f"{title_of(getattr(params, kind))}: {len(listed):,} {kind} in "
                 f"{listed['domain'].nunique()} domains"
                 + (f", {classless:,} of them without a class" if classless else "")
-                + (f". {lost:,} unreadable files are left out: see {unreadable}." if lost else ".")
+                + (f". Left out: {lost:,} unreadable, listed in {unreadable}." if lost else ".")
             )
     if len(manifest):
         pixels = np.load(paths.PIXELS, mmap_mode="r")
@@ -81,7 +83,7 @@ def udg_section(params: Params, manifest: pd.DataFrame) -> Section:
     section.notes += plan_notes(paths.UDG_SPLITS)
     if params.chosen_recipe.frozen:
         section.notes.append(
-            "The backbone is frozen, so no method pretrains it: its row is `frozen`."
+            "The backbone is frozen, so no method pretrains it: its row is named frozen."
         )
     return section
 
@@ -106,7 +108,7 @@ def amkl_section(params: Params) -> Section:
         )
     if params.video.backbone:
         section.notes.append(
-            f"`pretrained` features come from {params.video.backbone}; the others from scratch."
+            f"The pretrained features come from {params.video.backbone}; the others from scratch."
         )
     section.notes += plan_notes(paths.CLIP_SPLITS)
     return section

@@ -25,3 +25,7 @@ def test_a_users_text_stays_text_in_each_format():
     assert "<script>" not in render_page([Section("<script>", tables=[table])], "<script>")
     assert r"| \<script\>\|a\_b | 70.0 ± 1.0 |" in table.markdown()
     assert r"\textbackslash{}input\{x\}\% & \textbf{75.0 $\pm$ 1.0}" in table.latex()
+
+
+def test_equal_scores_have_no_winner():
+    assert "so does b" in verdict("Here", summary(float("nan")).assign(score=70), "score", "%")

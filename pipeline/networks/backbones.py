@@ -38,6 +38,8 @@ def fetch_encoder(backbone: str, weights: str, image_size: int) -> Encoder:
     except (OSError, RuntimeError, AssertionError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         message = f"backbone {backbone!r} can't be loaded for {image_size} px images: {cause}"
+        if pretrained and isinstance(error, OSError):
+            message += ". Without a network, give the recipe's weights as a file, or as `scratch`"
         raise FarfieldError(message) from error
     if weights not in ("scratch", "pretrained"):
         missing = _fill(encoder, _read_weights(Path(weights)))

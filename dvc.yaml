@@ -157,6 +157,7 @@ stages:
       - udg.fractions
       - udg.draws
       - udg.finetune
+      - udg.finetune_draws
       - recipe
       - recipes.${recipe}.frozen
       - recipes.${recipe}.augment
@@ -185,6 +186,7 @@ stages:
       - udg.fractions
       - udg.draws
       - udg.finetune
+      - udg.finetune_draws
       - recipe
       - recipes.${recipe}.frozen
       - recipes.${recipe}.augment

@@ -21,8 +21,9 @@ udg:  # a domain never seen
   fractions: [1, 5, 10, 100]
   draws: 3
   finetune: false
+  finetune_draws: 1  # also for erm: each draw trains a whole network
   bank: {temperature: 0.02, learning_rate: 3, momentum: 0.9}
-  farfield: {edges: true, colour: 0.3, bend: 0.15, neighbours: 1, keep_projector: true}
+  farfield: {edges: true, colour: 0.3, bend: 0.15, soften: 1.5, neighbours: 1, keep_projector: true}
   export: auto
 
 clda:  # a few labeled target images
@@ -113,9 +114,9 @@ recipes:
       backbone_rate: 1
       weight_decay: 0.0001
     adapt:
-      steps: 400
+      steps: 360
       batch_size: 24
-      unlabeled_batch_size: 96
+      unlabeled_batch_size: 64
       optimizer: adamw
       learning_rate: 0.004
       backbone_rate: 1

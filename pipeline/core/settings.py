@@ -81,7 +81,7 @@ class Contrast(Schedule):
 
 
 class AdaptationSchedule(Schedule):
-    unlabeled_batch_size: Annotated[Count, Field(ge=2)] = 96
+    unlabeled_batch_size: Annotated[Count, Field(ge=2)] = 64
 
 
 class Recipe(Section):
@@ -94,7 +94,7 @@ class Recipe(Section):
     augment: Augmentation = Augmentation()
     pretrain: Contrast = Contrast()
     supervised: Schedule = Schedule(steps=250, batch_size=64)
-    adapt: AdaptationSchedule = AdaptationSchedule(steps=400, batch_size=24, learning_rate=0.004)
+    adapt: AdaptationSchedule = AdaptationSchedule(steps=360, batch_size=24, learning_rate=0.004)
 
     @model_validator(mode="after")
     def _frozen_needs_weights(self) -> Self:
@@ -119,6 +119,7 @@ class UdgIdeas(Section):
     edges: bool = True
     colour: Weight = 0.3
     bend: Share = 0.15
+    soften: Annotated[Weight, Field(le=8)] = 1.5
     neighbours: Weight = 1
     keep_projector: bool = True
 
@@ -131,6 +132,7 @@ class Udg(Section):
     fractions: Annotated[list[Percentage], Listed, Field(min_length=1)] = [1, 5, 10, 100]
     draws: Count = 3
     finetune: bool = False
+    finetune_draws: Count = 1
     bank: Bank = Bank()
     farfield: UdgIdeas = UdgIdeas()
     export: Literal["auto", Pretraining, "random", "frozen"] = "auto"

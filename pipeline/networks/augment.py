@@ -106,10 +106,19 @@ def contrastive_view(batch: Tensor, draws: Tensor, settings: Augmentation) -> Te
     return _repaint(weak_view(batch, draws, settings), draws, settings)
 
 
-def bent_view(batch: Tensor, draws: Tensor, settings: Augmentation, bend: float) -> Tensor:
-    """`contrastive_view` with an elastic warp of up to `bend` half sides. Takes `BENT_DRAWS`."""
+def bent_view(
+    batch: Tensor, draws: Tensor, settings: Augmentation, bend: float, soften: float = 0
+) -> Tensor:
+    """`contrastive_view` with an elastic warp of up to `bend` half sides. Takes `BENT_DRAWS`.
+
+    Two views in three are blurred, by up to `soften` px: edges depend on a domain's sharpness.
+    """
     bends = bend * _signed(draws[:, DRAWS:]).unflatten(1, (2, _KNOTS, _KNOTS))
-    return _repaint(crop(as_input(batch), draws, settings, bends), draws, settings)
+    images = _repaint(crop(as_input(batch), draws, settings, bends), draws, settings)
+    if not soften:
+        return images
+    sigma = soften * (1.5 * draws[:, 14] - 0.5)
+    return blur(images, sigma.clamp_min(1e-3), math.ceil(2 * soften))
 
 
 def _repaint(images: Tensor, draws: Tensor, settings: Augmentation) -> Tensor:

@@ -51,9 +51,8 @@ class DomainBridging(ContrastiveTask):
         share, groups = ranks.my_share(len(batch)), self.groups // ranks.world_size()
         images = self.feed[batch[share]].repeat_interleave(2, dim=0)
         draws = self.draws("views", step, 2 * len(batch), BENT_DRAWS)
-        views = self.bent_view(
-            images, draws[2 * share.start : 2 * share.stop], self.recipe.augment, self.ideas.bend
-        )
+        draws, ideas = draws[2 * share.start : 2 * share.stop], self.ideas
+        views = self.bent_view(images, draws, self.recipe.augment, ideas.bend, ideas.soften)
         outputs = ranks.gather(torch.cat([self.network(part) for part in views.chunk(groups)]))
         return outputs[0::2], outputs[1::2]
 

@@ -76,6 +76,8 @@ def score(learners: Mapping[str, Learner], split: Split, settings: Udg, seed: in
     tables = []
     for percent, draw, train in label_draws(split, settings, seed):
         for evaluation, learner in learners.items():
+            if evaluation == "finetune" and draw >= settings.finetune_draws:
+                continue
             right = learner(train, test.rows) == test.labels
             counts = cells.assign(right=right, images=1).groupby(["test_domain", "class"]).sum()
             run = {

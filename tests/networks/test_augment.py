@@ -15,7 +15,7 @@ VIEWS = {
     "weak": augment.weak_view,
     "contrastive": augment.contrastive_view,
     "strong": augment.strong_view,
-    "bent": lambda *arguments: augment.bent_view(*arguments, 0.2),
+    "bent": lambda *arguments: augment.bent_view(*arguments, 0.2, 1.5),
 }
 
 

@@ -148,3 +148,18 @@ def test_hog_and_erm_carry_stripes_over_to_a_new_domain():
         {"linear": probing.linear, "knn": probing.knn, "erm": erm}, split, Udg(fractions=[100]), 0
     )
     assert (table.groupby("evaluation")["right"].sum() >= 36).all()
+
+
+def test_fine_tuning_takes_the_first_of_the_draws_that_the_probe_takes():
+    split, seen = Split(make_split(manifest_of(), "all_correlated", ["a"], 0)), {}
+
+    def learner(name):
+        def learn(train, rows):
+            seen.setdefault(name, []).append(train.rows.tolist())
+            return np.zeros(len(rows), int)
+
+        return learn
+
+    learners = {name: learner(name) for name in ("linear", "finetune")}
+    score(learners, split, Udg(fractions=[10], draws=3, finetune_draws=2), 0)
+    assert len(seen["linear"]) == 3 and seen["finetune"] == seen["linear"][:2]

@@ -54,7 +54,7 @@ def words_to_map(folder: Path) -> None:
     rng, clips = random_stream("growth"), np.arange(SOURCE + TARGET)
     events, known = clips % EVENTS, SOURCE + EVENTS * SHOTS
     pyramids = {
-        "sift": [random_sift_pyramid(int(e), int(rng.integers(50, 81)), rng) for e in events],
+        "sift": [random_sift_pyramid(int(e), 65, rng) for e in events],
         "st": [
             st_pyramid(rng.random((1385, 3)), draw_words(int(e), 1000, 1385, rng)) for e in events
         ],

@@ -61,7 +61,7 @@ amkl:  # a few labeled target clips; the solver's keys serve all the kernel meth
 video:
   extract:
     short_side: 144
-    spatial_scales: [4, 8, 16, 32]
+    spatial_scales: [2, 4, 8, 16]
     temporal_scales: [2, 4]
     points_per_frame: 20
     sift_rate: 2

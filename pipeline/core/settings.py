@@ -198,7 +198,7 @@ class Amkl(Pairing, Solver):
 
 class Extraction(Section):
     short_side: Annotated[Count, Field(ge=32, le=1080)] = 144
-    spatial_scales: Annotated[list[Variance], Listed, Field(min_length=1)] = [4, 8, 16, 32]
+    spatial_scales: Annotated[list[Variance], Listed, Field(min_length=1)] = [2, 4, 8, 16]
     temporal_scales: Annotated[list[Positive], Listed, Field(min_length=1)] = [2, 4]
     points_per_frame: Positive = 20
     sift_rate: Positive = 2

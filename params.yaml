@@ -55,7 +55,7 @@ amkl:  # a few labeled target clips; the solver's keys serve all the kernel meth
   prelearned_penalty: 20
   epsilon: 0.0001
   max_rounds: 15
-  farfield: {centre: true, weigh: true, rounds: 3}
+  farfield: {weigh: true, rounds: 3, balance: 0.8}
   export: auto
 
 video:

@@ -176,9 +176,9 @@ class Clda(Pairing):
 
 
 class KernelIdeas(Section):
-    centre: bool = True
     weigh: bool = True
     rounds: Natural = 3
+    balance: Share = 0.8
 
 
 class Solver(Section):

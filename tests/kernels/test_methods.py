@@ -95,18 +95,25 @@ def test_our_method_equals_a_plain_computation():
     distances = shifted_domains()[:1]
     same = TARGET[:, None] == TARGET
     centring = np.eye(60) - same / 30
-    kernel = (
-        centring @ np.exp(-base_gammas(distances[:, KNOWN, KNOWN]) * distances[0] ** 2) @ centring
-    )
-    kernel = kernel / kernel.diagonal().mean() * np.where(same, 1, transductive.ACROSS_DOMAINS)
+    gaussian = np.exp(-base_gammas(distances[:, KNOWN, KNOWN]) * distances[0] ** 2)
+    variance = (centring @ gaussian @ centring).diagonal().mean()
+    kernel = gaussian / variance * np.where(same, 1, transductive.ACROSS_DOMAINS)
     system = kernel + np.diag(np.repeat(list(transductive.RIDGE.values()), [30, 6, 24]))
     labels = np.eye(3)[TRUTH[KNOWN]] - 1 / 3
     scores = kernel[36:, KNOWN] @ np.linalg.solve(system[KNOWN, KNOWN], labels)
-    beliefs = transductive.balanced_beliefs(scores)
-    assert np.allclose(beliefs.sum(0), 8, atol=0.05) and np.allclose(beliefs.sum(1), 1)
+    beliefs = transductive.balanced_beliefs(scores, 0.8)
     expected = kernel[36:] @ np.linalg.solve(system, np.r_[labels, beliefs - 1 / 3])
     model = transductive.TransductiveRidge(rounds=1).fit(distances, LABELS, TARGET)
     assert np.allclose(model.decision_function(distances[:, 36:]), expected)
+
+
+def test_balance_pulls_soft_labels_from_their_own_class_sizes_toward_equal_ones():
+    scores = np.eye(3)[np.repeat([0, 1, 2], [18, 9, 3])]
+    free, damped, equal = (transductive.balanced_beliefs(scores, b) for b in (0, 0.8, 1))
+    odds = np.exp(scores / (transductive.TEMPERATURE * scores.std()))
+    assert np.allclose(free, odds / odds.sum(1, keepdims=True))
+    assert np.allclose(equal.sum(0), 10, atol=0.05) and np.allclose(damped.sum(1), 1)
+    assert free[:, 2].sum() + 1 < damped[:, 2].sum() < equal[:, 2].sum() - 0.5
 
 
 @pytest.mark.parametrize("method", KERNEL_METHODS)

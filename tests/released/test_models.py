@@ -1,4 +1,4 @@
-"""Models and params that release 1f826b1 wrote. Never regenerate them: users hold such files."""
+"""Models and params that the releases wrote. Never regenerate them: users hold such files."""
 
 import re
 from pathlib import Path
@@ -13,6 +13,8 @@ import farfield
 from pipeline.params import load_params
 
 RELEASE = Path(__file__).with_name("1f826b1")
+SECOND = Path(__file__).with_name("3f4919c")
+INPUTS = {"images": SECOND / "new", "features": SECOND / "features.npy", "clips": RELEASE / "clips"}
 
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in RELEASE.glob("*.safetensors")))
@@ -28,8 +30,27 @@ def test_a_released_model_gives_its_released_scores(name):
     assert np.allclose(found.filter(like="score"), expected.filter(like="score"), atol=tolerance)
 
 
-def test_the_released_params_open():
-    params = load_params(RELEASE / "params.yaml")
+@pytest.mark.parametrize("name", sorted(file.stem for file in SECOND.glob("*.safetensors")))
+def test_a_model_of_format_2_gives_its_released_table_also_when_saved_again(name, tmp_path):
+    expected, inputs = pd.read_csv(SECOND / f"{name}.csv"), INPUTS[name.partition("_")[0]]
+    model = farfield.load(SECOND / f"{name}.safetensors")
+    model.save(tmp_path / "again")
+    for each in (model, farfield.load(tmp_path / "again")):
+        found = each.predict(inputs).drop(columns="path")
+        assert list(found) == list(expected)
+        tolerance = 0.05 if each.kind == "videos" else 1e-4
+        assert np.allclose(found.iloc[:, 1:], expected.iloc[:, 1:], atol=tolerance)
+
+
+def test_a_released_result_gives_its_predictions():
+    found = farfield.load(SECOND / "result").predict(SECOND / "new")
+    expected = pd.read_csv(SECOND / "result/predictions.csv")
+    assert np.allclose(found.iloc[:, 2:], expected.iloc[:, 3:], atol=1e-4)
+
+
+@pytest.mark.parametrize("release", [RELEASE, SECOND])
+def test_the_released_params_open(release):
+    params = load_params(release / "params.yaml")
     assert (params.tau, params.amkl.max_rounds, params.udg.bank.temperature) == (0.25, 15, 0.02)
     assert list(params.recipes) == ["quick", "paper", "pretrained"]
 

@@ -1,4 +1,4 @@
-"""Programs and projects that were made for release 1f826b1."""
+"""Programs and projects that were made for an earlier release."""
 
 import json
 import shutil
@@ -15,6 +15,11 @@ from farfield.cli import main
 from tests.support import ROOT, manifest_of, run
 
 RELEASE = Path(__file__).with_name("1f826b1")
+
+
+def test_a_program_that_calls_the_second_releases_api_and_flags_runs(tmp_path):
+    home = shutil.copytree(RELEASE.with_name("3f4919c"), tmp_path / "home")
+    run(sys.executable, "program.py", RELEASE / "clips", cwd=home)
 
 
 def test_every_released_name_imports():

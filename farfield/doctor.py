@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 import torch
@@ -36,7 +36,7 @@ def examine(device_name: str) -> Iterator[tuple[str, bool]]:
     """Yield the lines of the report, each with whether it is well."""
     device = choose_device(device_name)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
-    versions = ", ".join(f"{package} {version(package)}" for package in _PACKAGES)
+    versions = ", ".join(f"{package} {_version(package)}" for package in _PACKAGES)
     yield f"Python {platform.python_version()}, {versions}", True
     yield f"device: {device} ({name}), {core_count()} cores, CUDA {torch.version.cuda}", True
     precisions = f"{precision_of(device)} in training, {fastest_precision(device)} in embedding"
@@ -61,6 +61,13 @@ def examine(device_name: str) -> Iterator[tuple[str, bool]]:
         yield f"{title}: {'ok' if well else 'FAILED'}, {gap:.1%} from {other}", well
     if device.type == "cuda":
         yield f"torch.compile: {compiling.faults[0] if compiling.faults else 'works'}", True
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "is not installed"
 
 
 def _images() -> np.ndarray:

@@ -125,7 +125,8 @@ class MomentumContrast(ContrastiveTask):
         keys = self.keys(batch, self.draws("key", step, len(batch)))[share]
         positions = send(batch[share], queries.device)
         self.latest = queries.detach(), keys, positions
-        return {"loss": self.negatives.loss(queries, keys, positions, self.tau)}
+        loss = self.negatives.loss(queries, keys, positions, self.tau)
+        return {"loss": loss} | self.negatives.terms()
 
     def after_step(self) -> None:
         self.negatives.update(*self.latest)

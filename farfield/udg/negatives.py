@@ -8,6 +8,8 @@ from farfield.core.settings import Bank
 from farfield.networks import ranks
 from farfield.udg.losses import bank_gradient, darling_loss, info_nce
 
+_LEAST_PULL = 0.1  # of the bank's mean: a negative that moves less than this has been left behind
+
 
 class KeyQueue(nn.Module):
     """MoCo: the latest keys, oldest first."""
@@ -23,6 +25,10 @@ class KeyQueue(nn.Module):
 
     def update(self, queries: Tensor, keys: Tensor, positions: Tensor) -> None:
         self.keys = torch.cat([self.keys, ranks.gather(keys)])[-len(self.keys) :]
+
+    def terms(self) -> dict[str, Tensor]:
+        """A queue renews every key, so it has nothing to log."""
+        return {}
 
 
 class AdversarialBanks(nn.Module):
@@ -55,3 +61,9 @@ class AdversarialBanks(nn.Module):
         gradient.addcmul_((gradient * banks).sum(2, keepdim=True), banks, value=-1)
         self.velocity.mul_(settings.momentum).add_(gradient)
         self.banks = F.normalize(banks.add(self.velocity, alpha=settings.learning_rate), dim=2)
+
+    def terms(self) -> dict[str, Tensor]:
+        """The percentage of each bank's negatives that got a gradient in the last few steps."""
+        speeds = self.velocity.norm(dim=2)
+        moving = (speeds >= _LEAST_PULL * speeds.mean(1, keepdim=True)).float().mean(1)
+        return {f"live_bank_{domain}": 100 * share for domain, share in enumerate(moving)}

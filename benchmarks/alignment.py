@@ -10,7 +10,7 @@ from farfield.core.seeding import random_stream
 from farfield.core.settings import Extraction
 from farfield.datasets.roles import Labeled
 from farfield.datasets.training_set import UNLABELED, TrainingSet
-from farfield.experiments.representations import Distances
+from farfield.features.representations import Distances
 from farfield.kernels.alignment import score_each_kernel
 from farfield.video.codebooks import fit_codebook, nearest_words
 from farfield.video.distances import cross_distances

@@ -9,7 +9,7 @@ python -m benchmarks.clips speed MODEL
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
 
 import av
@@ -21,8 +21,8 @@ import farfield
 from benchmarks.interest_points import wandering_patches
 from benchmarks.markdown import markdown
 from benchmarks.measuring import timed
-from farfield.adaptation.clips import clip_vectors
-from farfield.adaptation.embedding import backbone_for
+from farfield.adaptation.labels import Label
+from farfield.adaptation.learner import Learner
 from farfield.core.files import user_cache
 from farfield.core.metrics import class_precisions
 from farfield.core.parallel import keep_freed_memory
@@ -31,10 +31,10 @@ from farfield.datasets.inputs import open_inputs
 from farfield.datasets.roles import Split
 from farfield.datasets.shot_splits import make_shot_split
 from farfield.datasets.sources import open_source
-from farfield.networks.devices import CPU
 from farfield.video.decoding import frames_at
 
 RATE = 25
+METHODS = "auto", "pooled", "transductive_ridge"
 
 
 def clips_of(name: str) -> pd.DataFrame:
@@ -45,32 +45,21 @@ def clips_of(name: str) -> pd.DataFrame:
 
 def adapt(name: str, backbone: str | None = None) -> None:
     """MAP on the splits of the kernel methods' table."""
-    clips, encoder, records = clips_of(name), backbone_for("videos", backbone)[1], []
-    for pair in permutations(clips["domain"].unique(), 2):
-        is_target = (clips["domain"] == pair[1]).to_numpy()
-        vectors = clip_vectors(list(clips["file"]), is_target, encoder, CPU, 0)[1]
-        source, truth = (vectors[~is_target], clips["class"][~is_target]), clips["class"][is_target]
-        runs = [(0, method, truth[:0]) for method in ("source_only", "auto")]
-        for draw in range(5):
-            shots = truth[Split(make_shot_split(clips, pair, 3, (0, draw))).rows("labeled")]
-            runs += [
-                (3, method, shots) for method in ("pooled", "kernel_farfield")
-            ]  # auto's, on clips
-        for count, method, shots in runs:
-            labels = dict(zip(truth.index.get_indexer(shots.index).tolist(), shots, strict=True))
-            result = farfield.adapt(source, vectors[is_target], labels, method)
-            rest, known = result.predictions.drop(list(labels)), truth.drop(shots.index).to_numpy()
+    clips, records = clips_of(name), []
+    for pair, method in product(permutations(clips["domain"].unique(), 2), METHODS):
+        source, target = (clips[clips["domain"] == domain] for domain in pair)
+        learner = Learner((source["file"], source["class"]), target["file"], method, backbone)
+        draws = [Split(make_shot_split(clips, pair, 3, (0, draw))) for draw in range(5)]
+        for count, shots in [(0, []), *((3, split.rows("labeled")) for split in draws)]:
+            rows = target.index.get_indexer(pd.Index(shots))
+            if not count and learner.method.needs_target_labels:
+                continue
+            result = learner.fit({row: Label(target["class"].iloc[row]) for row in rows})
+            rest, known = result.predictions.drop(rows), target["class"].drop(shots).to_numpy()
             numbers = pd.Index(result.model.classes).get_indexer(known)
             precision = class_precisions(numbers, rest.filter(like="score_").to_numpy()).mean()
-            records.append(
-                (
-                    " → ".join(pair),
-                    count,
-                    method if method == result.method else f"{method} ({result.method})",
-                    precision,
-                    100 * (rest["class"] == known).mean(),
-                )
-            )
+            accuracy = 100 * (rest["class"] == known).mean()
+            records.append((" → ".join(pair), count, method, precision, accuracy))
     table = pd.DataFrame(records, columns=["pair", "labels", "method", "map", "accuracy"])
     print(markdown(table.groupby(["pair", "labels", "method"]).mean()))
 

@@ -21,8 +21,8 @@ from farfield.datasets.images import decode_to_file
 from farfield.datasets.roles import Split
 from farfield.datasets.sources import open_source
 from farfield.datasets.udg_splits import make_split
-from farfield.experiments.images import Images
 from farfield.experiments.unseen import score_encoder
+from farfield.features.pixels import Images
 from farfield.networks.backbones import fetch_encoder
 from farfield.networks.devices import choose_device, prepare_device
 from farfield.networks.training import Runtime

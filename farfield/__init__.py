@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from farfield.adaptation.adapting import adapt as adapt
-    from farfield.adaptation.embedding import embed as embed
     from farfield.adaptation.result import Adaptation as Adaptation
     from farfield.core.errors import FarfieldError as FarfieldError
     from farfield.core.linear import LinearProbe as LinearProbe
-    from farfield.core.methods import FewShotMethod as FewShotMethod
     from farfield.core.settings import Recipe as Recipe
     from farfield.core.settings import Settings as Settings
     from farfield.datasets.training_set import TrainingSet as TrainingSet
     from farfield.experiments.comparing import Comparison as Comparison
     from farfield.experiments.comparing import compare as compare
     from farfield.experiments.comparing import compare_unseen as compare_unseen
+    from farfield.features.choosing import embed as embed
     from farfield.kernels.adaptive_mkl import AdaptiveMKL as AdaptiveMKL
+    from farfield.methods.bases.few_shot import FewShotMethod as FewShotMethod
     from farfield.models.base import Model as Model
     from farfield.models.base import UnreadableFilesError as UnreadableFilesError
     from farfield.models.loading import load as load
@@ -28,7 +28,7 @@ _HOMES = {
     "AdaptiveMKL": "kernels.adaptive_mkl",
     "Comparison": "experiments.comparing",
     "FarfieldError": "core.errors",
-    "FewShotMethod": "core.methods",
+    "FewShotMethod": "methods.bases.few_shot",
     "LinearProbe": "core.linear",
     "Model": "models.base",
     "Recipe": "core.settings",
@@ -38,7 +38,7 @@ _HOMES = {
     "adapt": "adaptation.adapting",
     "compare": "experiments.comparing",
     "compare_unseen": "experiments.comparing",
-    "embed": "adaptation.embedding",
+    "embed": "features.choosing",
     "load": "models.loading",
     "timeline": "timelines.events",
 }

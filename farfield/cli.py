@@ -49,6 +49,7 @@ def _upgrade(arguments: argparse.Namespace) -> None:
 def _adapt(arguments: argparse.Namespace) -> None:
     from farfield.adaptation.adapting import adapt
     from farfield.adaptation.folder import check_destination
+    from farfield.adaptation.store import LabelStore
     from farfield.core.parallel import cluster
 
     out = arguments.out
@@ -66,6 +67,8 @@ def _adapt(arguments: argparse.Namespace) -> None:
             skip_unreadable=arguments.skip_unreadable,
             device=arguments.device,
         )
+    if arguments.forget_labels and (copy := LabelStore(out).forget()):
+        print(f"The earlier labels are no longer used. A copy of them is in {copy}.")
     result.save(out, arguments.to_label, arguments.check)
     print(
         *result.summary, f"Open {out / 'index.html'} to look at the result, and to label.", sep="\n"
@@ -141,8 +144,18 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
     add("--backbone", help="a model's name or path; default: DINOv2-small or X-CLIP")
     add("--to-label", type=_natural, metavar="N", help="images to suggest; default: 3 a class")
     add("--check", type=_natural, default=30, metavar="N", help="random ones besides; default: 30")
-    add("--new-class", action="append", default=[], metavar="NAME", help="it is no typing error")
-    add("--forget-labels", action="store_true", help="drop the labels of DIR's earlier rounds")
+    add(
+        "--new-class",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="add NAME as a new class, even if it looks like a misspelling of a known one",
+    )
+    add(
+        "--forget-labels",
+        action="store_true",
+        help="stop using the labels of DIR's earlier rounds; a copy of them is kept",
+    )
     add("--skip-unreadable", action="store_true", help="go on without the unreadable files")
     add("--seed", type=_natural, default=0)
     add("--device", default="auto", help=f"{_DEVICES}; default: auto")

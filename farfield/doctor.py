@@ -19,7 +19,7 @@ from farfield.datasets.roles import Labeled
 from farfield.kernels.adaptive_mkl import AdaptiveMKL
 from farfield.networks import compiling
 from farfield.networks.devices import choose_device, precision_of
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Architecture, Encoder, seeded
 from farfield.networks.inference import fastest_precision
 from farfield.networks.training import Runtime, train
@@ -44,7 +44,7 @@ def examine(device_name: str) -> Iterator[tuple[str, bool]]:
 
     runtime = Runtime(device, "fused" if device.type == "cuda" else "none")
     checks: dict[str, Callable[[Runtime], np.ndarray]] = {
-        "embedding": lambda runtime: embed(_encoder(), _images(), None, runtime.device),
+        "embedding": lambda runtime: run_network(_encoder(), _images(), None, runtime.device),
         **{f"udg {name}": partial(_pretraining, name) for name in ("darling", "farfield")},
         **{f"clda {name}": partial(_adaptation, name) for name in ("clda", "farfield")},
         "amkl (always on the CPU)": _kernels,

@@ -8,7 +8,7 @@ import numpy as np
 
 from farfield.core.files import read_json
 from farfield.core.settings import Recipe
-from farfield.experiments.images import Images
+from farfield.features.pixels import Images
 from farfield.networks.encoders import Architecture, load_encoder
 from farfield.networks.training import Runtime
 from pipeline import paths

@@ -11,7 +11,7 @@ from farfield.experiments.few_shot import fit_and_score, gather_tables
 from farfield.experiments.plans import (
     Run,
 )
-from farfield.models.heads import save_head
+from farfield.models.heads import is_storable, save_head
 from farfield.networks.training import Runtime
 from pipeline.backbones import Backbone
 from pipeline.params import Params
@@ -31,7 +31,8 @@ def fit_run(
         methods, images, split, run.keys, run.name, params.clda.kernel_source_shots
     )
     for name, outcome in outcomes.items():
-        save_head(folder / name / f"{run.name}.safetensors", outcome.head)
+        if is_storable(outcome.head):
+            save_head(folder / name / f"{run.name}.safetensors", outcome.head)
         write_table(folder / name / f"{run.name}.predictions", split.judged(outcome.values))
         log.info("%s %s: fitted", name, run.name)
     return {name: outcome.tables for name, outcome in outcomes.items()}

@@ -16,10 +16,11 @@ import yaml
 from hypothesis import strategies as st
 from PIL import Image
 
-from farfield.clda.method import NetworkMethod
-from farfield.core.methods import Method, find_method, method_files
+from farfield.core.methods import OURS, find_method, method_files
 from farfield.core.settings import AdaptationSchedule, Contrast, Recipe, Schedule
 from farfield.datasets.moving_digits import write_clip
+from farfield.methods.bases.kernel import KernelMethod
+from farfield.methods.bases.network import NetworkMethod
 from farfield.networks.backbones import fetch_encoder
 from farfield.networks.encoders import seeded, weights_of
 from farfield.networks.training import Runtime
@@ -139,11 +140,10 @@ def change(project, **changes):
     (project / "params.yaml").write_text(yaml.safe_dump(params))
 
 
-def names_of(package, kind=Method):
-    """The methods whose files lie in one package of the library."""
-    line = {"kernels": "amkl", "adaptation": "clda"}.get(package, package)
-    own = [name for name, file in method_files(line).items() if file.parts[-3] == package]
-    return [name for name in own if isinstance(find_method(line, name), kind)]
+def names_of(line, kind):
+    """The line's methods of one kind, once each. Ours stands as `farfield`."""
+    names = [name for name in method_files(line) if name != OURS[line]]
+    return [name for name in names if isinstance(find_method(line, name), kind)]
 
 
 def pretraining_task(method, data, recipe=TINY):
@@ -158,7 +158,7 @@ def pretrained(method, data, recipe=TINY, seed=0, runtime=None):
 
 PRETRAINING_METHODS = names_of("udg", PretrainingMethod)
 NETWORK_METHODS = names_of("clda", NetworkMethod)
-KERNEL_METHODS = names_of("kernels")
+KERNEL_METHODS = names_of("amkl", KernelMethod)
 
 
 def stages_run(done):

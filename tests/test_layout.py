@@ -12,15 +12,19 @@ LAYERS = [
     {"core"},
     {"datasets"},
     {"networks", "shallow"},
-    {"udg", "clda", "video", "kernels"},
-    {"models", "report"},
-    {"experiments", "timelines"},
+    {"clda", "video", "kernels"},
+    {"features", "udg"},
+    {"methods"},
+    {"trust"},
+    {"models"},
     {"adaptation"},
+    {"timelines"},
+    {"experiments", "report"},
 ]
 
 
 def imports(file):
-    return [name.split(".") for name in imported_names(file.read_bytes())]
+    return [name.split(".") for name in imported_names(file.read_bytes(), for_typing=True)]
 
 
 @pytest.mark.parametrize("package", sorted(set().union(*LAYERS)))
@@ -63,3 +67,8 @@ for package in ("farfield", "pipeline"):
 assert state() == before
 """
     run(sys.executable, "-c", program, cwd=tmp_path)
+
+
+def test_every_package_has_a_layer():
+    packages = {file.parent.name for file in ROOT.glob("farfield/*/__init__.py")}
+    assert packages == set().union(*LAYERS)

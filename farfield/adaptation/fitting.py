@@ -6,24 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
-from farfield.adaptation.methods.auto import Auto, choose
-from farfield.adaptation.trust import FEWEST_TO_CALIBRATE, fit_temperature, held_out_logits
 from farfield.core.errors import FarfieldError
-from farfield.core.methods import FewShotMethod, find_method, method_files
+from farfield.core.methods import KERNEL, find_method, method_files
 from farfield.core.settings import AdaptationSchedule, Augmentation, Recipe
 from farfield.datasets.images import read_picture
-from farfield.datasets.inputs import Picture
+from farfield.datasets.inputs import Inputs
 from farfield.datasets.training_set import UNLABELED, TrainingSet
-from farfield.experiments.few_shot import input_kind
-from farfield.experiments.images import Images
-from farfield.experiments.representations import Features
-from farfield.models.familiarity import Familiarity
+from farfield.features.featurizer import Featurizer
+from farfield.features.pixels import Images
+from farfield.features.representations import Features
+from farfield.methods.auto import Auto, choose
+from farfield.methods.bases.few_shot import FewShotMethod, fit_head, input_kind
 from farfield.models.features import FeatureModel
 from farfield.networks.classifiers import Classifier
-from farfield.networks.embedding import embed
-from farfield.networks.encoders import Encoder
+from farfield.networks.embedding import run_network
 from farfield.networks.training import Runtime
 from farfield.shallow.neighbours import at_most, at_most_each
+from farfield.trust.calibration import FEWEST_TO_CALIBRATE, fit_temperature, held_out_logits
+from farfield.trust.familiarity import Familiarity
 
 ON_FEATURES = Recipe(
     adapt=AdaptationSchedule(
@@ -52,24 +52,18 @@ class Fitted:
 def named_method(method: str | FewShotMethod) -> FewShotMethod:
     if not isinstance(method, str):
         return method
-    known, name = method_files("clda"), method.casefold().replace("-", "_")
-    return find_method(
-        "clda", f"kernel_{name}" if name not in known and f"kernel_{name}" in known else name
-    )
+    name = method.casefold().replace("-", "_")
+    is_kernel = name != "farfield" and KERNEL + name in method_files("clda")
+    return find_method("clda", KERNEL + name if is_kernel else name)
 
 
 def fit_model(
-    method: FewShotMethod,
-    data: TrainingSet,
-    encoder: Encoder | None,
-    pictures: list[Picture],
-    runtime: Runtime,
-    clips: bool = False,
+    method: FewShotMethod, data: TrainingSet, featurizer: Featurizer, inputs: Inputs
 ) -> Fitted:
-    """`data` is on features. `pictures` are its samples, in case the method trains the encoder."""
+    """`data` is on the featurizer's views of the `inputs`."""
     reason = "it was asked for"
     if isinstance(method, Auto):
-        method, reason = choose(data, clips)
+        method, reason = choose(data)
     given = data.labels[data.is_target] != UNLABELED
     if method.needs_target_labels and (given.all() or not given.any()):
         raise FarfieldError(
@@ -77,23 +71,17 @@ def fit_model(
         )
     temperature, calibrated = 1.0, False
     if tuple(method.needs) == ("pixels",):
-        head, encoder, data = _fine_tune(
-            method, data, None if clips else encoder, pictures, runtime
-        )
-        model = FeatureModel(head, data.classes, {}, encoder)
+        model, data = _fine_tune(method, data, featurizer, inputs)
     else:
         on_distances = input_kind(method, data.samples) == "distances"
         seen = _thinned(data) if on_distances else data
-        model = FeatureModel.of(method.fit(seen), data.samples, data.classes, {}, encoder=encoder)
+        model = FeatureModel.of(featurizer, fit_head(method, seen), data.samples, data.classes, {})
         logits, labels = held_out_logits(method, seen)
         calibrated = len(labels) >= FEWEST_TO_CALIBRATE
         temperature = _KERNEL_TEMPERATURE if on_distances else 1.0
         temperature = fit_temperature(logits, labels) if calibrated else temperature
-    model.temperature, model.familiarity, model.device = (
-        temperature,
-        Familiarity.fit(data),
-        runtime.device,
-    )
+    model.temperature, model.familiarity = temperature, Familiarity.fit(data)
+    model.device = _runtime(data).device
     return Fitted(model, data, method.name, reason, calibrated)
 
 
@@ -107,36 +95,32 @@ def _thinned(data: TrainingSet) -> TrainingSet:
         np.flatnonzero(data.is_target & (data.labels != UNLABELED)),
         at_most(unlabeled, most_unlabeled, data.seed),
     ]
-    return replace(
-        data,
-        rows=data.rows[kept],
-        labels=data.labels[kept],
-        is_target=data.is_target[kept],
-        shared={},
-    )
+    return data.pick(kept)
+
+
+def _runtime(data: TrainingSet) -> Runtime:
+    assert isinstance(data.samples, Features)
+    return data.samples.runtime or Runtime()
 
 
 def _fine_tune(
-    method: FewShotMethod,
-    data: TrainingSet,
-    encoder: Encoder | None,
-    pictures: list[Picture],
-    runtime: Runtime,
-) -> tuple[Classifier, Encoder, TrainingSet]:
-    """The trained head and encoder, and the data with that encoder's features."""
-    if encoder is None or not encoder.architecture.pretrained:
+    method: FewShotMethod, data: TrainingSet, featurizer: Featurizer, inputs: Inputs
+) -> tuple[FeatureModel, TrainingSet]:
+    """The model with its trained backbone, and the data with that backbone's features."""
+    if (encoder := featurizer.trainable()) is None:
         raise FarfieldError(f"{method.name} needs images and a pretrained backbone")
-    size = encoder.architecture.image_size
+    size, runtime = encoder.architecture.image_size, _runtime(data)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         pixels = np.memmap(
-            Path(folder, "pixels"), np.uint8, "w+", shape=(len(pictures), size, size, 3)
+            Path(folder, "pixels"), np.uint8, "w+", shape=(len(inputs), size, size, 3)
         )
-        for out, picture in zip(pixels, pictures, strict=True):
-            out[:] = read_picture(picture, size)
+        for row in data.rows:
+            pixels[row] = read_picture(inputs.items[row], size)
         images = Images(pixels, lambda: encoder, "", FINE_TUNING, runtime, data.samples.features)
-        head = method.fit(replace(data, samples=images))
-        if not isinstance(head, Classifier) or head.encoder is None:
+        network = method.fit(replace(data, samples=images))
+        if not isinstance(network, Classifier) or network.encoder is None:
             raise FarfieldError(f"{method.name} must return a network with its encoder")
-        tuned, head.encoder = head.encoder, None
-        features = embed(tuned, pixels, None, runtime.device)
-    return head, tuned, replace(data, samples=Features(features), shared={})
+        features = Features(
+            run_network(network.encoder, pixels, None, runtime.device), runtime=runtime
+        )
+    return FeatureModel.of_network(network, data.classes, {}), replace(data, samples=features)

@@ -1,35 +1,62 @@
 """Whether a result may be written into a folder."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-import pandas as pd
-
+from farfield.adaptation.finding import RowFinder
+from farfield.adaptation.label_tables import ASKED, file_records
+from farfield.adaptation.store import HISTORY, TABLE
 from farfield.core.errors import FarfieldError
+from farfield.core.files import file_digest
 from farfield.core.storage import read_description
-from farfield.datasets.listings import read_rows
+from farfield.datasets.inputs import Inputs
 
-_WRITTEN = ("predictions.csv", "to_label.csv", "model.safetensors", "index.html")
+MODEL, PREDICTIONS, PAGE = "model.safetensors", "predictions.csv", "index.html"
+# How each of a result's text files begins.
+_SIGNS = {
+    PREDICTIONS: b"row,path,class,score,unfamiliar,",
+    TABLE: b"row,path,class,purpose,sha256,",
+    HISTORY: b'{"sha256": ',
+    PAGE: b"<title>Farfield: the adapted model</title>",
+}
 
 
-def check_destination(folder: Path, labels: pd.DataFrame | None = None) -> None:
-    """Refuse to replace another's files, or answers in to_label.csv that `labels` lacks."""
+def check_destination(folder: Path) -> None:
+    """Refuse to replace files that `adapt` did not write."""
     if folder.exists() and not folder.is_dir():
         raise FarfieldError(f"{folder} is a file: name a folder for the result")
-    ours = False
-    with suppress(FarfieldError):
-        ours = (
-            read_description(folder / "model.safetensors").get("about", {}).get("line") == "deploy"
-        )
-    if not ours and (taken := [name for name in _WRITTEN if (folder / name).exists()]):
+    taken = [name for name in (PREDICTIONS, ASKED, MODEL, PAGE) if (folder / name).exists()]
+    if taken and not _is_result(folder):
         raise FarfieldError(
             f"{folder} holds a {taken[0]} that `adapt` did not write: name another folder"
         )
-    if labels is not None and (file := folder / "to_label.csv").exists():
-        header, rows = read_rows(file, ["class"], allow_empty=True)
-        filled = [cells for _, cells in rows if cells[header.index("class")]]
-        used = set(map(str, labels["row"]))
-        if any("row" not in header or cells[header.index("row")] not in used for cells in filled):
+
+
+def _is_result(folder: Path) -> bool:
+    with suppress(FarfieldError):
+        return read_description(folder / MODEL).get("about", {}).get("line") == "deploy"
+    for name, sign in _SIGNS.items():  # The model has been moved, or is damaged.
+        with suppress(OSError), (folder / name).open("rb") as stream:
+            if sign in stream.read(512):
+                return True
+    return False
+
+
+def check_answers(folder: Path, target: Inputs, labeled: Collection[int], passed: str) -> None:
+    """Refuse to replace answers in to_label.csv that are not stored.
+
+    `labeled` are the rows that have labels, and `passed` is the digest of the labels' file.
+    """
+    if not (file := folder / ASKED).exists() or not file.stat().st_size:
+        return
+    if file_digest(file) == passed:
+        return
+    answers = [record for record in file_records(file, ()) if record["class"]]
+    finder = RowFinder(target, folder) if answers else None
+    for answer in answers:
+        assert finder is not None
+        if finder.find(answer.get("path", ""), answer.get("row", ""), str(file)) not in labeled:
             raise FarfieldError(
                 f"{file} holds labels that would be lost: pass it as --labels, or delete it"
             )

@@ -3,6 +3,7 @@
 import base64
 import io
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,8 @@ from PIL import Image
 
 from farfield.core.errors import FarfieldError
 from farfield.core.files import fingerprint
-from farfield.datasets.images import read_picture
 from farfield.datasets.inputs import Inputs, content_keys
-from farfield.datasets.manifest import is_data
+from farfield.features.featurizer import Featurizer
 
 # The page holds a bounded number of pictures, however large the target is.
 _IN_A_GALLERY, _IN_ALL_CLASSES, _MOST_A_CLASS = 30, 800, 9
@@ -29,15 +29,16 @@ def render_page(
     stated: pd.DataFrame,
     source: Inputs,
     target: Inputs,
-    things: str,
+    featurizer: Featurizer,
+    classes: list[str],
 ) -> str:
     """`asked` are the samples to label, and `stated` the labels that were given already."""
-    scores = predictions.iloc[:, 5:]
-    classes = [name.removeprefix("score_") for name in scores.columns]
+    scores, things = predictions[[f"score_{name}" for name in classes]], featurizer.noun
+    _thumbnail = partial(thumbnail, featurizer)
 
     def tiles(table: pd.DataFrame) -> list[dict[str, Any]]:
-        shown = table.iloc[:, :5].to_dict("index")
-        return [row | {"image": _thumbnail(target, place, _SMALL)} for place, row in shown.items()]
+        shown = table[["row", "path", "class", "score"]].to_dict("records")
+        return [each | {"image": _thumbnail(target, each["row"], _SMALL)} for each in shown]
 
     each, source_classes, groups = (
         max(1, min(_MOST_A_CLASS, _IN_ALL_CLASSES // len(classes))),
@@ -64,11 +65,11 @@ def render_page(
         )
 
     places = np.searchsorted(predictions["row"], asked["row"])
-    cards, keys = asked.to_dict("records"), content_keys(target.pick(places).items)
+    cards, keys = asked.to_dict("records"), content_keys(target.pick(asked["row"]).items)
     for card, place, key in zip(cards, places, keys, strict=True):
-        card["image"] = _thumbnail(target, place, _LARGE)
+        card["image"] = _thumbnail(target, card["row"], _LARGE)
         if things == "clips":
-            card["video"] = Path(str(target.items[place])).absolute().as_uri()
+            card["video"] = Path(str(target.items[card["row"]])).absolute().as_uri()
         card["key"] = f"{key} {card['path'] or card['row']}"
         # A guess on a check image would bend the label toward the model.
         likeliest = np.argsort(-scores.iloc[place].to_numpy())[:3].tolist()
@@ -97,18 +98,11 @@ def render_page(
     )
 
 
-def _thumbnail(inputs: Inputs, place: int, size: int) -> str:
+def thumbnail(featurizer: Featurizer, inputs: Inputs, place: int, size: int) -> str:
     """A data URL, or nothing for features and for a file that has gone."""
     with suppress(FarfieldError):
-        if not inputs.are_features:
+        if (pixels := featurizer.preview(inputs.items[place], size)) is not None:
             stream = io.BytesIO()
-            item = inputs.items[place]
-            if isinstance(item, Path) and is_data(Path(item.name), "videos"):
-                from farfield.adaptation.clips import contact_sheet  # Images need no video code.
-
-                pixels = contact_sheet(item, *((size, 1) if size == _SMALL else (420, 3)))
-            else:
-                pixels = read_picture(item, size)
             Image.fromarray(pixels).save(stream, "JPEG", quality=80)
             return "data:image/jpeg;base64," + base64.b64encode(stream.getvalue()).decode()
     return ""

@@ -7,21 +7,24 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from farfield.adaptation.earlier_labels import keep_labels
 from farfield.adaptation.fitting import Fitted
-from farfield.adaptation.folder import check_destination
-from farfield.adaptation.labels import CHECK, TRAIN
-from farfield.adaptation.methods.auto import LEAST_CLUSTERING, class_clustering
-from farfield.adaptation.methods.source_only import SourceOnly
+from farfield.adaptation.folder import MODEL, PAGE, PREDICTIONS, check_answers, check_destination
+from farfield.adaptation.keeping import Round, match_entries
+from farfield.adaptation.label_tables import ASKED, GivenLabels
+from farfield.adaptation.labels import CHECK, TRAIN, Labels
 from farfield.adaptation.page import render_page
+from farfield.adaptation.store import TABLE, LabelStore
 from farfield.adaptation.suggesting import check_sample, most_instructive
-from farfield.adaptation.trust import FEWEST_TO_CALIBRATE, Accuracy
 from farfield.core.errors import FarfieldError
-from farfield.core.files import write_text
+from farfield.core.files import together, write_text
 from farfield.core.tables import write_table
 from farfield.datasets.inputs import Inputs
+from farfield.methods.auto import LEAST_CLUSTERING, class_clustering
+from farfield.methods.source_only import SourceOnly
 from farfield.models.base import Model, PathName
 from farfield.shallow.regression import softmax
+from farfield.trust.accuracy import Accuracy
+from farfield.trust.calibration import FEWEST_TO_CALIBRATE
 
 USUAL_CHECKS = 30
 
@@ -61,21 +64,29 @@ class Adaptation:
     """
 
     def __init__(
-        self, fitted: Fitted, source: Inputs, target: Inputs, rows: np.ndarray, labels: pd.DataFrame
+        self, fitted: Fitted, source: Inputs, target: Inputs, labels: Labels, stated: set[int]
     ) -> None:
-        self._data, self._source, self._target, self._rows = fitted.data, source, target, rows
-        self._labels = labels.assign(place=np.searchsorted(rows, labels["row"]))
-        self._things = {"videos": "clips"}.get(
-            fitted.model.kind, "samples" if target.are_features else "images"
-        )
+        self._data, self._source, self._target, self._given = fitted.data, source, target, labels
+        self._rows = rows = self._data.rows[self._data.is_target]
+        self._round = Round(GivenLabels({row: labels[row] for row in stated}))
+        records = [(row, label.name, label.purpose, row in stated) for row, label in labels.items()]
+        table = pd.DataFrame(records, columns=["row", "class", "purpose", "stated"])
+        table = table[table["row"].isin(rows)].astype({"row": int, "stated": bool})
+        self._labels = table.assign(place=np.searchsorted(rows, table["row"]))
+        self._featurizer = fitted.model.featurizer
         self.model: Model = fitted.model
         self.method, self.reason, self.calibrated = fitted.method, fitted.reason, fitted.calibrated
-        self.predictions = self.model.predict(self._data.samples.features[self._data.is_target])
-        self.predictions["path"] = target.names
+        views = {name: view[rows] for name, view in self._data.samples.views.items()}
+        self.predictions = fitted.model.answers(views)
+        self.predictions.insert(0, "path", [target.names[row] for row in rows])
         self.predictions.insert(0, "row", rows)
         shares = self.predictions["class"].value_counts(normalize=True)
         self.class_shares = {name: float(shares.get(name, 0)) for name in self.model.classes}
         checks = self._labels[self._labels["purpose"] == CHECK]
+        if len(checks):
+            trained = [target.keys[row] for row in self._labels["row"].drop(checks.index)]
+            seen = {*source.keys, *trained}
+            checks = checks[[target.keys[row] not in seen for row in checks["row"]]]
         right = self.predictions["class"].to_numpy()[checks["place"]] == checks["class"].to_numpy()
         self.accuracy = Accuracy.of(int(right.sum()), len(right)) if len(right) else None
         self.summary = self._sentences()
@@ -118,7 +129,7 @@ class Adaptation:
             return np.ones(len(self._rows))
         # Self-training is sure of its errors too, so the source's own opinion joins.
         second = softmax(SourceOnly().fit(data).logits(data.features[data.is_target]))
-        own = self.predictions.iloc[:, -len(data.classes) :].to_numpy()
+        own = self.predictions[[f"score_{name}" for name in data.classes]].to_numpy()
         return np.square(entr((own + second) / 2).sum(1))
 
     def save(self, folder: PathName, count: int | None = None, check: int = USUAL_CHECKS) -> None:
@@ -131,18 +142,27 @@ class Adaptation:
         count, check : int
             As in `to_label`. At most a third of the unlabeled samples is asked for as a check.
         """
-        folder, stated = Path(folder), self._labels[self._labels["stated"]]
-        check_destination(folder, self._labels)
+        folder, store = Path(folder).expanduser(), LabelStore(Path(folder).expanduser())
+        check_destination(folder)
+        folder.mkdir(parents=True, exist_ok=True)
         asked = self.to_label(count, min(check, (len(self._rows) - len(self._labels)) // 3))
-        stated = stated.assign(path=self._target.pick(stated["place"]).names)
+        stated = self._labels[self._labels["stated"]]
+        stated = stated.assign(path=[self._target.names[row] for row in stated["row"]])
         page = render_page(
-            self.summary, self.predictions, asked, stated, self._source, self._target, self._things
-        )
-        self.model.save(folder / "model.safetensors")
-        keep_labels(folder, stated, self._target.pick(stated["place"]))
-        write_table(folder / "predictions.csv", self.predictions)
-        write_table(folder / "to_label.csv", asked.assign(**{"class": ""}))
-        write_text(folder / "index.html", page)
+            self.summary, self.predictions, asked, stated, self._source, self._target,
+            self._featurizer, self.model.classes,
+        )  # fmt: skip
+        with store.lock:
+            self._round.record(store, self._target, self._given, set(self._rows))
+            labeled = {*self._given, *match_entries(store.current(), self._target)}
+            check_answers(folder, self._target, labeled, self._round.given.digest)
+            with together(folder) as new:
+                self.model.save(new / MODEL)
+                write_table(new / PREDICTIONS, self.predictions)
+                write_table(new / ASKED, asked.assign(**{"class": ""}))
+                write_text(new / PAGE, page)
+                if store.history.exists():
+                    store.write_table(new / TABLE)
 
     def metrics(self) -> dict[str, Any]:
         """The main figures, with shares in percent, as the stage `deploy` reports them."""
@@ -167,7 +187,7 @@ class Adaptation:
 
     def _sentences(self) -> list[str]:
         facts, classes = self.metrics(), self.model.classes
-        things = self._things
+        things = self._featurizer.noun
         given = f"{facts['train_labels'] or 'no'} target label{'s' * (facts['train_labels'] != 1)}"
         said = [
             f"The model sorts the target's {things} ({facts['samples']:,}) into {len(classes)} "

@@ -2,13 +2,14 @@
 
 import logging
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from farfield.core.errors import FarfieldError
-from farfield.datasets.inputs import Inputs, open_inputs, with_classes
+from farfield.datasets.inputs import Inputs, join_inputs, open_inputs, with_classes
 from farfield.datasets.manifest import one_spelling
 
 log = logging.getLogger(__name__)
@@ -25,17 +26,22 @@ def open_sources(given: Any, kind: str = "images") -> Inputs:
         raise FarfieldError(
             "source: give one or more, all of images or all of equally wide features"
         )
-    items = [item for part in parts for item in part.items]
-    names = [name for part in parts for name in part.names]
-    classes = one_spelling(pd.Series([name for part in parts for name in part.classes]))
-    return Inputs(np.array(items) if parts[0].are_features else items, names, classes.tolist())
+    joined = join_inputs(parts)
+    return replace(joined, classes=one_spelling(pd.Series(joined.classes)).tolist())
 
 
 def _is_pair(given: list | tuple) -> bool:
     """Whether this is (inputs, classes), and not two sources."""
     if len(given) != 2 or isinstance(given[1], str | os.PathLike | pd.DataFrame):
         return False
-    return np.iterable(given[1]) and all(name is None or np.isscalar(name) for name in given[1])
+    if hasattr(given[1], "ndim") and not isinstance(given[1], pd.Series):
+        return given[1].ndim == 1 or given[1].shape[1:] == (1,)
+    return np.iterable(given[1]) and all(map(_is_label, given[1]))
+
+
+def _is_label(value: Any) -> bool:
+    tags = isinstance(value, list) and all(isinstance(tag, str) for tag in value)
+    return tags or value is None or np.isscalar(value) or getattr(value, "ndim", None) == 0
 
 
 def _open_one(given: Any, kind: str) -> Inputs:

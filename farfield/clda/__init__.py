@@ -1,1 +1,1 @@
-"""Few-shot domain adaptation of image classifiers."""
+"""CLDA's losses, and the training step that all few-shot networks share."""

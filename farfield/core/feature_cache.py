@@ -1,6 +1,7 @@
 """Feature vectors kept by a hash of the model and the sample, for all of a user's runs."""
 
 import logging
+import os
 import sqlite3
 import time
 import zlib
@@ -12,6 +13,7 @@ import numpy as np
 
 log = logging.getLogger(__name__)
 MOST_BYTES = 4 * 2**30  # beyond it, the vectors that were used longest ago go
+_NO_DAMAGE = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
 
 
 class FeatureCache:
@@ -25,7 +27,7 @@ class FeatureCache:
         with self._tolerant(), closing(self._connect()) as store, store:
             for key in keys:
                 row = store.execute("SELECT vector, crc FROM kept WHERE key = ?", [key]).fetchone()
-                if row and isinstance(row[0], bytes) and zlib.crc32(row[0]) == row[1]:
+                if row and isinstance(row[0], bytes) and _checksum(key, row[0]) == row[1]:
                     found[key] = np.frombuffer(row[0], np.float32)
             uses = ((time.time(), key) for key in found)
             store.executemany("UPDATE kept SET used = ? WHERE key = ?", uses)
@@ -34,7 +36,7 @@ class FeatureCache:
     def write(self, vectors: Mapping[str, np.ndarray]) -> None:
         packed = {key: vector.astype(np.float32).tobytes() for key, vector in vectors.items()}
         with self._tolerant(), closing(self._connect()) as store, store:
-            rows = ((key, time.time(), zlib.crc32(data), data) for key, data in packed.items())
+            rows = ((key, time.time(), _checksum(key, data), data) for key, data in packed.items())
             store.executemany("REPLACE INTO kept VALUES (?, ?, ?, ?)", rows)
             if _bytes_in_use(store) > MOST_BYTES:
                 oldest = "SELECT key FROM kept ORDER BY used LIMIT (SELECT COUNT(*) / 4 FROM kept)"
@@ -50,14 +52,23 @@ class FeatureCache:
     def _tolerant(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
-            if (
-                type(error) is sqlite3.DatabaseError
-            ):  # Its subclasses mean other faults than damage.
-                self.file.unlink(missing_ok=True)
+        except Exception as error:  # Damage shows as almost any error, even one of decoding.
+            if self._is_damage(error):
+                with suppress(OSError):
+                    self.file.unlink()
             elif not self.warned:
                 log.warning("features are not kept in %s: %s", self.file, error)
                 self.warned = True
+
+    def _is_damage(self, error: Exception) -> bool:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        writable = os.access(self.file, os.W_OK) and os.access(self.file.parent, os.W_OK)
+        return writable and not isinstance(error, OSError) and code not in _NO_DAMAGE
+
+
+def _checksum(key: str, data: bytes) -> int:
+    """It covers the key too, since a damaged index can lead to another sample's row."""
+    return zlib.crc32(data, zlib.crc32(key.encode()))
 
 
 def _bytes_in_use(store: sqlite3.Connection) -> int:

@@ -23,7 +23,7 @@ from farfield.core.errors import FarfieldError
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or folder, which becomes `path` only on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid():08x}-{uuid.uuid4().hex[:8]}-{path.name}")
+    partial = _partial_name(path)
     try:
         yield partial
         if path.is_dir() and not partial.is_dir():
@@ -44,6 +44,43 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     with atomic(path) as partial:
         partial.mkdir()
         yield partial
+
+
+@contextmanager
+def together(folder: Path) -> Iterator[Path]:
+    """Yield a folder to write files in. They then replace those in `folder`: all, or none."""
+    remove_partials(folder)
+    new, old = _partial_name(folder / "new"), _partial_name(folder / "old")
+    moved: list[str] = []
+    try:
+        new.mkdir(parents=True)
+        old.mkdir()
+        yield new
+        # The largest goes last, and so needs no copy to go back to.
+        names = [file.name for file in sorted(new.iterdir(), key=os.path.getsize)]
+        for name in names[:-1]:
+            if (folder / name).is_file():
+                shutil.copy2(folder / name, old / name)
+        for name in names:
+            try:
+                (new / name).replace(folder / name)
+            except OSError as error:
+                raise FarfieldError(
+                    f"{folder / name} can't be replaced ({error.strerror or error}), so {folder} "
+                    "is as it was. If the file is open in another program, close it and run again"
+                ) from error
+            moved.append(name)
+    except BaseException:
+        for name in moved:
+            (old / name).replace(folder / name) if (old / name).exists() else remove(folder / name)
+        raise
+    finally:
+        remove(new)
+        remove(old)
+
+
+def _partial_name(path: Path) -> Path:
+    return path.with_name(f".partial-{os.getpid():08x}-{uuid.uuid4().hex[:8]}-{path.name}")
 
 
 def remove(path: Path) -> None:
@@ -95,7 +132,7 @@ def read_text(path: Path) -> str:
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", newline="")  # pandas has chosen the line ends.
 
 
 def read_json(path: Path) -> Any:

@@ -55,10 +55,13 @@ def _files_of(name: str, importer: Path) -> list[Path]:
 
 
 @cache
-def imported_names(source: bytes) -> list[str]:
-    """List the imported names. A public name such as `farfield.load` stands as its module."""
+def imported_names(source: bytes, for_typing: bool = False) -> list[str]:
+    """List the imported names. A public name such as `farfield.load` stands as its module.
+
+    With `for_typing`, the imports under `if TYPE_CHECKING` count too.
+    """
     names = []
-    for node in _running_nodes(ast.parse(source)):
+    for node in (ast.walk if for_typing else _running_nodes)(ast.parse(source)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

@@ -1,12 +1,14 @@
 """Features of unit length, distances between them, and a linear classifier on them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from farfield.datasets.training_set import Representation
+
+class HasFeatures(Protocol):
+    @property
+    def features(self) -> np.ndarray: ...
 
 
 def unit_length(features: np.ndarray) -> np.ndarray:
@@ -48,5 +50,5 @@ class LinearProbe:
         """The class scores (n, classes) of features (n, width)."""
         return unit_length(features) @ self.weight.T + self.bias
 
-    def scores(self, samples: "Representation", rows: np.ndarray) -> np.ndarray:
+    def scores(self, samples: HasFeatures, rows: np.ndarray) -> np.ndarray:
         return self.logits(samples.features[rows])

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import ValidationError
 
@@ -16,27 +16,29 @@ from farfield.core.errors import FarfieldError, check_choice, some_of
 from farfield.core.files import fingerprint, read_text
 from farfield.core.settings import AdaptationIdeas, InputView, Section, UdgIdeas
 
-if TYPE_CHECKING:
-    from farfield.datasets.training_set import Head, TrainingSet
-
 LIBRARY = Path(__file__).parent.parent
-# For each line of comparison: the packages that hold its methods, and their names' prefixes.
-LINES = {
-    "udg": {"udg": ""},
-    "clda": {"clda": "", "adaptation": "", "kernels": "kernel_"},
-    "amkl": {"kernels": "", "adaptation": ""},
-}
+# The folder of each line's methods. Both few-shot lines draw on one registry.
+LINES = {"udg": "udg/methods", "clda": "methods", "amkl": "methods"}
+# In each line, the name `farfield` stands for our own method.
+OURS = {"udg": "domain_bridging", "clda": "mean_teacher", "amkl": "transductive_ridge"}
+KERNEL = "kernel_"  # before a name of the line `amkl`: that method, in the line `clda`
 MATCHED = "_matched"  # after a method's name: that method under the conditions that ours has
+_KERNEL_METHODS = ("svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm", "amkl")
+# A project may have had a method of one of these names before Farfield did, and keeps it.
+_YIELDING = {*OURS.values()}
 
 
 class Method:
     """What all methods declare. The first line of a subclass's docstring appears in the report."""
 
     name: str
+    pretraining: ClassVar[bool] = False  # whether it belongs to the line `udg`
     Settings: ClassVar[type[Section]] = Section
     settings_at: ClassVar[str] = ""  # a section of params.yaml, besides `methods.<name>`
     preference: ClassVar[int] = 0  # `export: auto` takes the highest
-    conditions: Any = None  # of a network: its input view and the like, apart from its loss
+    conditions: InputView | None = (
+        None  # of a network: its input view and the like, apart from its loss
+    )
     matched = False
 
     def __init__(self, **settings: Any) -> None:
@@ -57,7 +59,9 @@ class Method:
             section = section.get(key) or {}
         # Such a section may hold other keys too.
         shared = {key: section[key] for key in cls.Settings.model_fields if key in section}
-        return cls(**shared | ((params.get("methods") or {}).get(cls.name) or {}))
+        own = params.get("methods") or {}
+        as_ours = own.get("farfield") if cls.name in OURS.values() else None
+        return cls(**shared | (as_ours or {}) | (own.get(cls.name) or {}))
 
     @property
     def summary(self) -> str:
@@ -65,55 +69,17 @@ class Method:
         return f"{own} Here under the conditions of farfield." if self.matched else own
 
 
-class FewShotMethod(Method):
-    """The base of a method that learns from a labeled source and a barely labeled target.
-
-    A subclass sets these attributes, and defines `fit`.
-
-    Attributes
-    ----------
-    name : str
-        The method's name in tables and in params.yaml. Its file is `methods/<name>.py`.
-    needs : tuple of str
-        Which of "pixels", "features" and "distances" it can learn from, the preferred one first.
-    needs_target_labels : bool
-        False if it also runs when the target has no labels.
-    Settings : subclass of `farfield.Settings`
-        Its settings, with their types and defaults. Their values are in `self.settings`.
-
-    Examples
-    --------
-    >>> import numpy as np, farfield
-    >>> class Means(farfield.FewShotMethod):
-    ...     name = "means"
-    ...     def fit(self, data):
-    ...         means = [data.features[data.labels == c].mean(0) for c in range(len(data.classes))]
-    ...         return farfield.LinearProbe(np.array(means), np.zeros(len(means)))
-    >>> features = np.tile(np.eye(2), (20, 1)) + np.random.default_rng(0).normal(0, 0.1, (40, 2))
-    >>> domains = np.repeat(["studio", "street"], 20)
-    >>> found = farfield.compare(features, ["cat", "dog"] * 20, domains, [Means()])
-    >>> found.summary()["accuracy"].item()
-    100.0
-    """
-
-    needs: ClassVar[tuple[str, ...]] = ("features",)
-    needs_target_labels: ClassVar[bool] = True
-
-    def fit(self, data: "TrainingSet") -> "Head":
-        """Learn from `data`, and return a `LinearProbe`, a network or a kernel expansion."""
-        raise NotImplementedError
-
-
 def method_files(line: str, folder: Path | None = None) -> dict[str, Path]:
     """Each method's file by its name, without importing any. `folder` holds the user's own."""
-    files = {
-        prefix + file.stem: file
-        for package, prefix in LINES[line].items()
-        for file in sorted((LIBRARY / package / "methods").glob("[!_]*.py"))
-    }
+    files = {file.stem: file for file in sorted((LIBRARY / LINES[line]).glob("[!_]*.py"))}
+    if line == "clda":
+        files |= {KERNEL + name: files[name] for name in _KERNEL_METHODS}
+        files[f"{KERNEL}farfield"] = files[OURS["amkl"]]
+    files["farfield"] = files[OURS[line]]
     for file in sorted(folder.glob("[!_.]*.py")) if folder else ():
-        if files.setdefault(file.stem, file) != file:
+        if file.stem in files and file.stem not in _YIELDING:
             raise FarfieldError(f"{file}: Farfield has a method of this name: rename yours")
+        files[file.stem] = file
     return files
 
 
@@ -133,7 +99,7 @@ def find_method(
     ]
     if len(found) != 1:
         raise FarfieldError(f'{file} must define one method class with `name = "{file.stem}"`')
-    if issubclass(found[0], FewShotMethod) == (line == "udg"):
+    if found[0].pretraining != (line == "udg"):
         raise FarfieldError(
             f"{name} is a method of another kind, and can't be among {line}.methods"
         )

@@ -25,9 +25,9 @@ Result = TypeVar("Result")
 
 
 def progress(items: Iterable[Item] | None, label: str, **options: Any) -> tqdm:
-    """A bar with the time left. Short work shows none, and a log gets few lines."""
-    interval = 0.2 if sys.stderr.isatty() else 15
-    return tqdm(items, label, delay=max(interval, 1), mininterval=interval, leave=False, **options)
+    """A bar with the time left, shown only in a terminal and only for work that takes a while."""
+    options["disable"] = options.get("disable") or not sys.stderr.isatty()
+    return tqdm(items, label, delay=1, mininterval=0.2, leave=False, **options)
 
 
 def core_count(workers: int | str = "auto") -> int:

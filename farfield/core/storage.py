@@ -13,7 +13,8 @@ from safetensors.numpy import load_file, save
 from farfield.core.errors import FarfieldError
 from farfield.core.files import atomic
 
-FORMAT_VERSION = 2  # 2 added the checksum, and the hub's names for Hugging Face weights
+# 2 added the checksum and the hub's names for weights, and 3 made all models one kind of file.
+FORMAT_VERSION = 3
 Arrays = dict[str, np.ndarray]
 
 

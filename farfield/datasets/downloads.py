@@ -1,6 +1,7 @@
 """Checked downloads, kept for all of a user's projects."""
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,7 +52,9 @@ def fetch(download: Download, folder: Path) -> Path:
 
 
 def _download(url: str, output_file: str, store: pooch.Pooch) -> None:
-    pooch.HTTPDownloader(progressbar=True, chunk_size=2**20, timeout=60)(url, output_file, store)
+    pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=2**20, timeout=60)(
+        url, output_file, store
+    )
     with open(output_file, "rb") as stream:
         if stream.read(512).lstrip().lower().startswith((b"<!doctype html", b"<html")):
             raise ValueError("the server sent a web page, so the link is dead or rate-limited")

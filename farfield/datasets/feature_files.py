@@ -13,8 +13,9 @@ from scipy.sparse import issparse
 
 from farfield.core.errors import FarfieldError, check_choice, some_of
 from farfield.core.files import fingerprint
+from farfield.datasets.class_names import class_name
 from farfield.datasets.folders import printable
-from farfield.datasets.listings import class_name, read_classes, read_rows
+from farfield.datasets.listings import read_classes, read_rows
 from farfield.datasets.manifest import is_data, is_litter, name_key, one_spelling
 from farfield.datasets.udg_splits import split_table
 

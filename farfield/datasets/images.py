@@ -37,8 +37,11 @@ _UPRIGHT = {
 }
 
 
-def read_image(path: Path, size: int) -> np.ndarray:
-    """The upright RGB picture, resized to (size, size, 3) without cropping."""
+def read_image(path: Path, size: int, square: bool = True) -> np.ndarray:
+    """The upright RGB picture, resized to (size, size, 3) without cropping.
+
+    Unless `square`, it keeps its shape, and is only shrunk to fit.
+    """
     _prepare_pillow()
     try:
         with warnings.catch_warnings(action="ignore"), _open(path) as stored:
@@ -47,7 +50,7 @@ def read_image(path: Path, size: int) -> np.ndarray:
             if stored.width * stored.height > limit:
                 raise FarfieldError(f"more than the limit of {limit:,} pixels")
             stored.draft(None, (2 * size, 2 * size))
-            return fit_image(_with_all_bits(path, stored), size)
+            return fit_image(_with_all_bits(path, stored), size, square)
     except Image.DecompressionBombError as error:
         raise FarfieldError(f"more than the limit of {MAX_PIXELS:,} pixels") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
@@ -59,10 +62,12 @@ def read_image(path: Path, size: int) -> np.ndarray:
         raise FarfieldError(cause) from error
 
 
-def fit_image(image: Image.Image, size: int) -> np.ndarray:
+def fit_image(image: Image.Image, size: int, square: bool = True) -> np.ndarray:
     """An opened picture as `read_image` gives it."""
     image.load()
-    fitted = _to_rgb(image).resize((size, size), Image.Resampling.BICUBIC)
+    shrink = min(1, size / max(image.size))
+    width, height = (size if square else max(1, round(side * shrink)) for side in image.size)
+    fitted = _to_rgb(image).resize((width, height), Image.Resampling.BICUBIC)
     turn = _UPRIGHT.get(_orientation(image))
     return np.asarray(fitted if turn is None else fitted.transpose(turn))
 
@@ -128,11 +133,14 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def read_picture(picture: Path | Image.Image | np.ndarray, size: int) -> np.ndarray:
+def read_picture(
+    picture: Path | Image.Image | np.ndarray, size: int, square: bool = True
+) -> np.ndarray:
     """As `read_image`, for a file or for an image in memory."""
     if isinstance(picture, Path):
-        return read_image(picture, size)
-    return fit_image(Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture, size)
+        return read_image(picture, size, square)
+    image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
+    return fit_image(image, size, square)
 
 
 def read_pictures(pictures: Sequence[Any], size: int) -> tuple[np.ndarray, dict[int, str]]:

@@ -1,8 +1,9 @@
 """The samples of one domain, in any of the forms that `adapt`, `embed` and `predict` take."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,10 +15,12 @@ from farfield.core.digests import file_digests
 from farfield.core.errors import FarfieldError, some_of
 from farfield.core.files import fingerprint, user_cache
 from farfield.datasets.archives import is_archive
+from farfield.datasets.arrays import as_array, as_pixels, finite_features, is_one_image
+from farfield.datasets.class_names import cell_text, read_classes, several_tags, spell_classes
 from farfield.datasets.folders import find_files, printable
 from farfield.datasets.layouts import read_class_folders
-from farfield.datasets.listings import class_name, read_classes, read_rows
-from farfield.datasets.manifest import NO_CLASS, is_unlabeled
+from farfield.datasets.listings import read_rows
+from farfield.datasets.manifest import NO_CLASS, is_unlabeled, name_key
 from farfield.datasets.unpacked import unpacked
 
 Picture = Path | Image.Image | np.ndarray
@@ -30,6 +33,8 @@ class Inputs:
     classes: list[str]  # from class folders or a table's column
     root: Path | None = None  # the folder that the files lie in
     classes_are_folders: bool = False
+    columns: list[str] | None = None  # the features' names, if they came in a DataFrame
+    index: pd.Index | None = None  # of the Series or DataFrame that the samples came in
 
     def __len__(self) -> int:
         return len(self.items)
@@ -38,6 +43,10 @@ class Inputs:
     def are_features(self) -> bool:
         return isinstance(self.items, np.ndarray)
 
+    @cached_property
+    def keys(self) -> list[str]:
+        return content_keys(self.items)
+
     def pick(self, rows: np.ndarray) -> "Inputs":
         items = (
             self.items[rows]
@@ -45,37 +54,70 @@ class Inputs:
             else [self.items[r] for r in rows]
         )
         names, classes = ([values[row] for row in rows] for values in (self.names, self.classes))
-        return Inputs(items, names, classes, self.root, self.classes_are_folders)
+        return replace(self, items=items, names=names, classes=classes, index=None)
+
+    def with_columns(self, columns: list[str] | None) -> "Inputs":
+        """Named features in this order. Names that have nothing in common go by their places."""
+        if not columns or not self.columns or self.columns == columns:
+            return self
+        if not set(columns) & set(self.columns):
+            return self
+        if sorted(columns) != sorted(self.columns) or len(set(columns)) < len(columns):
+            odd = sorted(set(columns) ^ set(self.columns)) or ["a name stands twice"]
+            raise FarfieldError(f"the features' columns differ between the tables: {some_of(odd)}")
+        order = pd.Index(self.columns).get_indexer(pd.Index(columns))
+        return replace(self, items=np.asarray(self.items)[:, order], columns=columns)
+
+    def name_unreadable(self, causes: dict[int, str]) -> str:
+        named = [f"{self.names[place] or place} ({cause})" for place, cause in causes.items()]
+        return f"{len(causes)} of {len(self)} files can't be read: {some_of(named, 20)}"
 
 
-def open_inputs(given: Any, kind: str = "images", known: Iterable[str] = ()) -> Inputs:
+def join_inputs(parts: Sequence[Inputs]) -> Inputs:
+    """The samples of all the parts, which must be all features or all pictures."""
+    columns = parts[0].columns
+    items: list[Picture] | np.ndarray = (
+        np.concatenate([part.with_columns(columns).items for part in parts])
+        if parts[0].are_features
+        else [item for part in parts for item in part.items]
+    )
+    names = [name for part in parts for name in part.names]
+    return Inputs(items, names, [name for part in parts for name in part.classes], columns=columns)
+
+
+def open_inputs(given: Any, kind: str = "images", known: Collection[str] = ()) -> Inputs:
     """`known` are class names, which tell class folders from other folders."""
     if isinstance(given, Inputs):
         return given
     if isinstance(given, str | os.PathLike):
         return _open_path(Path(given).expanduser(), kind, known)
-    if isinstance(given, pd.DataFrame) and "path" in given:
-        classes = given["class"] if "class" in given else [None] * len(given)
-        return with_classes(open_inputs(list(given["path"]), kind), classes)
+    if isinstance(given, pd.DataFrame):
+        return replace(_open_frame(given, kind, known), index=given.index)
+    if isinstance(given, pd.Series):
+        return replace(_open_items(list(given), kind), index=given.index)
     if isinstance(given, Image.Image):
-        given = [given]
-    elif hasattr(given, "ndim") and not isinstance(given, pd.Series | pd.Index):
-        given = np.asarray(given)
-        if given.ndim == 2 and given.dtype.kind in "fiu" and given.dtype != np.uint8:
-            return _features(given)
-        if given.dtype == np.uint8 and (
-            given.ndim == 2 or (given.ndim == 3 and given.shape[2] <= 4)
-        ):
-            given = [given]
+        return _open_items([given], kind)
+    if hasattr(given, "ndim") and not isinstance(given, pd.Index):
+        array = as_array(given)
+        if array.ndim == 2 and array.dtype.kind in "fiub" and array.dtype != np.uint8:
+            return _features(array)
+        given = [array] if is_one_image(given, array) else array
     if not isinstance(given, Iterable):
         raise FarfieldError(f"expected a folder, a table, images or features, not {given!r}")
-    given = list(given)
-    if (
-        given
-        and not isinstance(given[0], str | os.PathLike | Image.Image)
-        and np.ndim(given[0]) == 1
-    ):
-        return _features(np.array(given))
+    return _open_items(list(given), kind)
+
+
+def _open_frame(frame: pd.DataFrame, kind: str, known: Collection[str]) -> Inputs:
+    if "path" not in frame:
+        return replace(_features(frame), columns=list(map(str, frame.columns)))
+    classes = frame["class"] if "class" in frame else [None] * len(frame)
+    return with_classes(_open_items(list(frame["path"]), kind), classes, known)
+
+
+def _open_items(given: list, kind: str) -> Inputs:
+    is_array = given and not isinstance(given[0], str | os.PathLike | Image.Image)
+    if is_array and as_array(given[0]).ndim == 1:
+        return _features(list(map(as_array, given)))
     parts = [_open_item(item, kind) for item in given]
     if len(parts) == 1 and parts[0].are_features:
         return parts[0]
@@ -83,14 +125,30 @@ def open_inputs(given: Any, kind: str = "images", known: Iterable[str] = ()) -> 
     return Inputs(items, [name for part in parts for name in part.names], [NO_CLASS] * len(items))
 
 
-def with_classes(inputs: Inputs, classes: Any) -> Inputs:
-    names = [
-        NO_CLASS if pd.isna(name) else class_name(name)
-        for name in np.ravel(np.asarray(classes, object))
-    ]
-    if len(names) != len(inputs):
-        raise FarfieldError(f"{len(inputs)} samples need as many classes, not {len(names)}")
-    return Inputs(inputs.items, inputs.names, names, inputs.root)
+def with_classes(inputs: Inputs, classes: Any, known: Collection[str] = ()) -> Inputs:
+    if hasattr(classes, "ndim") and not isinstance(classes, pd.Series):
+        classes = as_array(classes).ravel()
+    cells = list(map(cell_text, classes))
+    if len(cells) != len(inputs):
+        raise FarfieldError(f"{len(inputs)} samples need as many classes, not {len(cells)}")
+    names = spell_classes("classes", cells, [*_folders_named(inputs.names, cells), *known])
+    if not known and set(cells) in ({"-1", "1"}, {"-1.0", "1.0"}):  # two classes, as for an SVM
+        names = {cell: cell.removesuffix(".0") for cell in names}
+    return _one_class_each(replace(inputs, classes=[names[cell] for cell in cells]), "classes")
+
+
+def _folders_named(paths: Sequence[str], cells: Sequence[str]) -> set[str]:
+    """The files' folders that are also classes in the table, whose spelling then stands."""
+    folders = {PurePosixPath(path).parent.name for path in paths if path}
+    return {folder for folder in folders if not is_unlabeled(folder)} & set(cells)
+
+
+def _one_class_each(inputs: Inputs, where: object) -> Inputs:
+    first: dict[str, str] = {}
+    for path, name in zip(inputs.names, inputs.classes, strict=True):
+        if path and name and name_key(first.setdefault(path, name)) != name_key(name):
+            raise several_tags(f"{where}: {path}", [first[path], name])
+    return inputs
 
 
 def content_keys(items: Sequence[Picture] | np.ndarray) -> list[str]:
@@ -105,38 +163,22 @@ def content_keys(items: Sequence[Picture] | np.ndarray) -> list[str]:
     return [key(item) for item in items]
 
 
-def _features(values: np.ndarray) -> Inputs:
-    values = np.asarray(values, np.float32)
-    if len(bad := np.flatnonzero(~np.isfinite(values).all(1))):
-        raise FarfieldError(f"row {bad[0]} has a feature that is not a finite number")
+def _features(values: Any) -> Inputs:
+    values = finite_features(values)
     return Inputs(values, [""] * len(values), [NO_CLASS] * len(values))
 
 
 def _open_item(item: Any, kind: str) -> Inputs:
     if isinstance(item, str | os.PathLike):
         return _open_path(Path(item), kind, ())
-    return Inputs([item if isinstance(item, Image.Image) else _pixels(item)], [""], [NO_CLASS])
-
-
-def _pixels(item: Any) -> np.ndarray:
-    pixels = np.asarray(item)
-    if (
-        pixels.dtype != np.uint8
-        or not pixels.size
-        or pixels.shape[2:] not in ((), (1,), (3,), (4,))
-        or pixels.ndim < 2
-    ):
-        raise FarfieldError(
-            f"an image in memory must be uint8 (h, w, 3), not {pixels.dtype} {pixels.shape}"
-        )
-    return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+    return Inputs([item if isinstance(item, Image.Image) else as_pixels(item)], [""], [NO_CLASS])
 
 
 def _is_listing(path: Path) -> bool:
     return is_archive(path) or path.suffix.lower() in (".csv", ".tsv", ".txt")
 
 
-def _open_path(path: Path, kind: str, known: Iterable[str]) -> Inputs:
+def _open_path(path: Path, kind: str, known: Collection[str]) -> Inputs:
     if path.is_dir():
         return _open_folder(path, path, kind, known)
     if path.suffix.lower() == ".npy" and path.is_file():
@@ -150,10 +192,10 @@ def _open_path(path: Path, kind: str, known: Iterable[str]) -> Inputs:
         raise FarfieldError(f"{path} does not exist")
     if is_archive(path):
         return _open_folder(unpacked(path, kind, user_cache() / "archives"), path, kind, known)
-    return _open_table(path)
+    return _open_table(path, known)
 
 
-def _open_folder(folder: Path, shown: Path, kind: str, known: Iterable[str]) -> Inputs:
+def _open_folder(folder: Path, shown: Path, kind: str, known: Collection[str]) -> Inputs:
     files = find_files(folder, kind)
     if not files:
         raise FarfieldError(f"{shown} holds no {kind}")
@@ -167,16 +209,16 @@ def _open_folder(folder: Path, shown: Path, kind: str, known: Iterable[str]) -> 
     return Inputs([folder / file for file in files], names, classes, folder, True)
 
 
-def _open_table(path: Path) -> Inputs:
+def _open_table(path: Path, known: Collection[str]) -> Inputs:
     header, rows = read_rows(path, ["path"])
     names = [cells[header.index("path")].replace("\\", "/") for _, cells in rows]
     if empty := [str(line) for (line, _), name in zip(rows, names, strict=True) if not name]:
         raise FarfieldError(f"{path}: the path is empty in line {some_of(empty)}")
     classes = [NO_CLASS] * len(names)
     if "class" in header:
-        folders = list({PurePosixPath(name).parent.name for name in names} - {""})
-        classes = read_classes(path, [cells[header.index("class")] for _, cells in rows], folders)
+        cells = [cells[header.index("class")] for _, cells in rows]
+        classes = read_classes(path, cells, [*_folders_named(names, cells), *known])
     # Paths start at the table's folder, at the one above it, or where the command runs.
     bases = path.parent, path.absolute().parent.parent, Path()
     root = max(bases, key=lambda base: sum((base / name).exists() for name in names[:100]))
-    return Inputs([root / name for name in names], names, classes, root)
+    return _one_class_each(Inputs([root / name for name in names], names, classes, root), path)

@@ -4,14 +4,14 @@ import csv
 import io
 import logging
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path, PurePosixPath
 
 from farfield.core.errors import FarfieldError, some_of
 from farfield.core.files import read_text
+from farfield.datasets.class_names import read_classes
 from farfield.datasets.layouts import read_domains
-from farfield.datasets.manifest import NO_CLASS, Entry, is_unlabeled, name_key
+from farfield.datasets.manifest import NO_CLASS, Entry, name_key
 
 log = logging.getLogger(__name__)
 _SYNONYMS = dict.fromkeys(("label", "labels", "category", "class name"), "class") | {
@@ -19,16 +19,17 @@ _SYNONYMS = dict.fromkeys(("label", "labels", "category", "class name"), "class"
     for thing in ("file", "image", "img", "video", "clip")
     for ending in ("", "path", " path", "name", " name", " file")
 }
-_NEVER_A_CLASS = {"nan", "NaN", "#N/A", "<NA>", "NULL", "\\N"}
-_MAYBE_A_CLASS = {"na", "n/a", "none", "null", "?", "-"}
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|count)( ?[:(].*| \d+)?", re.IGNORECASE)
 Row = tuple[int, list[str]]  # line number, cells
 
 
 def read_rows(
-    path: Path, required: Sequence[str], allow_empty: bool = False
+    path: Path, required: Sequence[str], allow_empty: bool = False, known: Collection[str] = ()
 ) -> tuple[list[str], list[Row]]:
-    """The column names and the rows of a table, whatever its separator, title or total row."""
+    """The column names and the rows of a table, whatever its separator, title or total row.
+
+    `known` are class names, which are never taken for the word that marks a total.
+    """
     lines = read_text(path).split("\n")
     candidates = _possible_headers(path, lines)
     if len(required) == 1:  # A table may have just this column.
@@ -45,7 +46,7 @@ def read_rows(
             rows = _parse(path, "\n".join(lines[start + 1 :]), separator, start + 1)
             if not (rows := _fit_rows(path, header, rows)) and not allow_empty:
                 raise FarfieldError(f"{path} has no rows below its header")
-            return header, _without_totals(header, rows)
+            return header, _without_totals(header, rows, set(map(name_key, known)))
     headers = [header for _, _, header in candidates]
     nearest = max(headers, key=lambda names: len(set(names) & set(required)), default=[])
     found = f"; its columns seem to be {some_of(nearest)}" if nearest else ""
@@ -82,48 +83,24 @@ def _column_names(cells: list[str]) -> list[str]:
     return [name if _SYNONYMS.get(name) in names else _SYNONYMS.get(name, name) for name in names]
 
 
-def _without_totals(header: list[str], rows: list[Row]) -> list[Row]:
+def _without_totals(header: list[str], rows: list[Row], known: set[str]) -> list[Row]:
     """Drop closing rows such as `Total`. A word that other rows have too is a name."""
-    place = header.index("path") if "path" in header else None
     kept = len(rows)
     while kept > 1:
         cells = rows[kept - 1][1]
-        words = [(c, cell) for c, cell in enumerate(cells) if _TOTAL.fullmatch(cell)]
-        names_a_file = place is not None and PurePosixPath(cells[place]).suffix[1:2].isalpha()
+        words = [
+            (column, cell)
+            for column, cell in enumerate(cells)
+            if _TOTAL.fullmatch(cell)
+            and not (header[column] == "class" and name_key(cell) in known)
+        ]
+        file = cells[header.index("path")] if "path" in header else ""
+        names_a_file = re.search(r"[^\W\d]", file) and not _TOTAL.fullmatch(file)
         if names_a_file or not any(sum(r[c] == word for _, r in rows) == 1 for c, word in words):
             break
         kept -= 1
         log.warning("line %d is a total, and is left out", rows[kept][0])
     return rows[:kept]
-
-
-def class_name(label: object) -> str:
-    """1, 1.0 and 1.0e+00 are one class. A negative number or a missing value is none."""
-    text = (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
-    if re.fullmatch(r"-\d+|-?\d+\.\d*([eE][-+]?\d+)?", text) and float(text).is_integer():
-        return NO_CLASS if float(text) < 0 else str(int(float(text)))
-    return NO_CLASS if text in _NEVER_A_CLASS or is_unlabeled(text) else text
-
-
-def read_classes(path: Path, cells: Sequence[str], folders: Sequence[str] = ()) -> list[str]:
-    """A table's class cells as names. `folders` are the names of the listed files' folders."""
-    text, counts = read_text(path), Counter(cells)
-    names = {cell: cell if cell in folders else class_name(cell) for cell in counts}
-    doubtful = {cell for cell in counts if cell.casefold() in _MAYBE_A_CLASS and names[cell]}
-    others = {name for cell, name in names.items() if name and cell not in doubtful}
-    # R quotes every name but not its NA, and among numbers a word is no class.
-    marked = others and all(f'"{name}"' in text or name.isdecimal() for name in others)
-    for cell in doubtful.difference(folders):
-        if f'"{cell}"' in text:
-            continue
-        if marked:
-            names[cell] = NO_CLASS
-        else:
-            log.warning(
-                "%s: %r is read as a class, in %d rows. If it means no class, empty those cells",
-                *(path, cell, counts[cell]),
-            )
-    return [names[cell] for cell in cells]
 
 
 def _fit_rows(path: Path, header: list[str], rows: list[Row]) -> list[Row]:
@@ -155,7 +132,7 @@ def list_table(path: Path) -> list[Entry]:
         [cells[header.index(column)] for _, cells in rows] for column in ("path", "domain", "class")
     )
     files = list(map(_posix, files))
-    folders = list({PurePosixPath(file).parent.name for file in files} - {""})
+    folders = {PurePosixPath(file).parent.name for file in files} & set(classes)
     return list(zip(files, domains, read_classes(path, classes, folders), strict=True))
 
 

@@ -1,37 +1,43 @@
 """What passes between a few-shot protocol and a method."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
-from farfield.core.errors import FarfieldError
 from farfield.core.linear import euclidean, unit_length
 from farfield.datasets.roles import Labeled, Split
 
-if TYPE_CHECKING:
-    from farfield.models.base import Model
-
 UNLABELED = -1
+InputKind = Literal["pixels", "features", "distances"]
+Views = dict[str, np.ndarray]  # by name: (samples, width)
+Work = TypeVar("Work")
 
 
 class Representation:
     """A data set's samples as pixels, features or distances. It knows no labels."""
 
-    offers: tuple[str, ...] = ("features", "distances")
+    offers: tuple[InputKind, ...] = ("features", "distances")
     matrix_names: Sequence[str] = ("euclidean",)
+    unit: bool = True  # whether distances are between features of unit length
+    has_motion_words: bool = False
 
     @property
     def features(self) -> np.ndarray:
         """(samples, width)."""
         raise NotImplementedError
 
+    @property
+    def views(self) -> Views:
+        """All that is known of the samples. `features` is one of the views, or joins several."""
+        return {"features": self.features}
+
     def points(self, rows: np.ndarray) -> np.ndarray:
         """The vectors between which distances are measured."""
-        return unit_length(self.features[rows])
+        return unit_length(self.features[rows]) if self.unit else self.features[rows]
 
     def between(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The distances (matrices, rows, others)."""
@@ -43,15 +49,12 @@ class Representation:
         """What result tables call this representation."""
         return kind
 
-    def model(self, head: "Head", classes: list[str], about: dict[str, Any]) -> "Model":
-        """The head, together with all that turns a new file into its input."""
-        raise FarfieldError("a model of bare distances could not measure a new sample")
 
-
+@runtime_checkable
 class Head(Protocol):
-    """What a method has learned: a `LinearProbe`, a `Classifier` or an `Expansion`."""
+    """What a method has learned, such as a `LinearProbe`, a network or a kernel expansion."""
 
-    def scores(self, samples: Any, rows: np.ndarray) -> np.ndarray:
+    def scores(self, samples: Representation, rows: np.ndarray) -> np.ndarray:
         """(rows, classes), where higher is likelier."""
 
 
@@ -90,7 +93,7 @@ class TrainingSet:
     (40, 2) 20 14
     """
 
-    samples: Any
+    samples: Representation
     classes: list[str]
     rows: np.ndarray
     labels: np.ndarray
@@ -99,7 +102,8 @@ class TrainingSet:
     seed: int = 0
     name: str = ""  # of this run, for progress bars and checkpoints
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    shared: dict[str, Any] = field(default_factory=dict)  # work that serves several methods
+    _work: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)
+    _label_free_work: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.rows, self.labels, self.is_target = map(
@@ -120,9 +124,29 @@ class TrainingSet:
             samples, split.classes, rows, labels, is_target, split.labeled("validation"), seed, name
         )
 
-    @cached_property
+    def once(self, work: Callable[["TrainingSet"], Work], label_free: bool = False) -> Work:
+        """`work(self)`, computed once for all methods.
+
+        Work that is `label_free` reads no target label, and also serves the `relabeled` copies.
+        """
+        done = self._label_free_work if label_free else self._work
+        if work not in done:
+            done[work] = work(self)
+        return done[work]
+
+    def relabeled(self, labels: np.ndarray) -> "TrainingSet":
+        """The same samples and classes, with other labels in the target."""
+        copy = replace(self, labels=labels, tables={})
+        copy._label_free_work = self._label_free_work
+        return copy
+
+    def pick(self, places: np.ndarray) -> "TrainingSet":
+        chosen = {name: getattr(self, name)[places] for name in ("rows", "labels", "is_target")}
+        return replace(self, **chosen)
+
+    @property
     def features(self) -> np.ndarray:
-        return _read_only(unit_length(self.samples.features[self.rows]))
+        return self.once(_unit_features, label_free=True)
 
     @cached_property
     def distances(self) -> np.ndarray:
@@ -132,6 +156,10 @@ class TrainingSet:
         """The labeled samples of one domain, as rows of `samples`."""
         chosen = (self.labels != UNLABELED) & (self.is_target == in_target)
         return Labeled(self.rows[chosen], self.labels[chosen])
+
+
+def _unit_features(data: TrainingSet) -> np.ndarray:
+    return _read_only(unit_length(data.samples.features[data.rows]))
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

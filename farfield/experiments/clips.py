@@ -10,7 +10,7 @@ from farfield.core.errors import FarfieldError
 from farfield.core.settings import Extraction
 from farfield.core.storage import Arrays
 from farfield.datasets.training_set import Head, Representation
-from farfield.experiments.representations import Features
+from farfield.features.representations import Features
 from farfield.kernels.expansion import Expansion
 from farfield.models.clips import ClipModel, FrameSupport
 from farfield.video.matching import LEVELS, LEVELS_USED

@@ -12,18 +12,20 @@ from pydantic import ValidationError
 
 from farfield.core.errors import FarfieldError, UnfitDataError, check_choice
 from farfield.core.files import fingerprint
-from farfield.core.methods import FewShotMethod, Method, find_method
+from farfield.core.methods import Method, find_method
 from farfield.core.settings import Amkl, Clda, Recipe, Section, Udg
 from farfield.core.tables import mean_and_spread, stack_tables
-from farfield.datasets.listings import class_name
+from farfield.datasets.class_names import class_name
 from farfield.datasets.manifest import NO_CLASS
 from farfield.datasets.roles import Split
 from farfield.datasets.training_set import Representation
 from farfield.experiments.few_shot import fit_and_score, gather_tables
-from farfield.experiments.images import Images
+from farfield.experiments.models import model_of
 from farfield.experiments.plans import Keys, Wanted, few_shot_runs, unseen_runs
-from farfield.experiments.representations import Distances, Features
 from farfield.experiments.unseen import pretrain_on, score_encoder
+from farfield.features.pixels import Images
+from farfield.features.representations import Distances, Features
+from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.models.base import Model
 from farfield.networks.backbones import fetch_encoder
 from farfield.networks.devices import choose_device
@@ -142,7 +144,7 @@ def compare(
             tables.append(outcome.tables)
             about = {"line": "clda", "method": name, **keys}
             models.setdefault(
-                name, partial(representation.model, outcome.head, split.classes, about)
+                name, partial(model_of, representation, outcome.head, split.classes, about)
             )
     gathered = gather_tables(tables)
     return Comparison(gathered.pop("scores"), gathered, models)

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from farfield.core.errors import FarfieldError
-from farfield.core.methods import FewShotMethod
 from farfield.core.metrics import class_precisions
 from farfield.core.tables import stack_tables
 from farfield.datasets.roles import Split
 from farfield.datasets.training_set import Head, Representation, TrainingSet
+from farfield.methods.bases.few_shot import FewShotMethod, fit_head, input_kind
 
 
 @dataclass
@@ -22,17 +22,6 @@ class Outcome:
     head: Head
     values: np.ndarray  # (test samples, classes)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-
-
-def input_kind(method: FewShotMethod, samples: Representation) -> str:
-    """Whether the method gets pixels, features or distances."""
-    needs = [method.needs] if isinstance(method.needs, str) else method.needs
-    for kind in needs:
-        if kind in samples.offers:
-            return kind
-    raise FarfieldError(
-        f"{method.name} needs {' or '.join(needs)}, but gets only {' and '.join(samples.offers)}"
-    )
 
 
 def fit_and_score(
@@ -60,7 +49,9 @@ def fit_and_score(
         if method.needs_target_labels and split.part("labeled").empty:
             raise FarfieldError(f"{method.name} needs target labels, and `shots` is 0")
         data.tables = {}
-        outcome = outcomes[method.name] = _score(method.name, method.fit(data), samples, split)
+        outcome = outcomes[method.name] = _score(
+            method.name, fit_head(method, data), samples, split
+        )
         outcome.tables["scores"].insert(0, "backbone", samples.label(kind))
         outcome.tables |= data.tables
         for table in outcome.tables.values():
@@ -70,8 +61,6 @@ def fit_and_score(
 
 
 def _score(name: str, head: Head, samples: Representation, split: Split) -> Outcome:
-    if not hasattr(head, "scores"):
-        raise FarfieldError(f"{name}: `fit` must return a LinearProbe, not a {type(head).__name__}")
     test, validation = split.labeled("test"), split.labeled("validation")
     values = head.scores(samples, test.rows)
     if values.shape != (len(test), len(split.classes)) or not np.isfinite(values).all():

@@ -10,10 +10,10 @@ import pandas as pd
 
 from farfield.core.settings import Recipe, Udg
 from farfield.datasets.roles import Split
-from farfield.experiments.images import Images
-from farfield.models.images import ImageModel
+from farfield.features.pixels import Images
+from farfield.models.features import FeatureModel
 from farfield.networks.classifiers import probe_classifier
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Encoder
 from farfield.udg.evaluation import FineTuning, Learner, Probing, domain_probe, score
 from farfield.udg.pretrain import Pretraining, PretrainingMethod, UdgMethod, Unlabeled
@@ -22,7 +22,7 @@ from farfield.udg.pretrain import Pretraining, PretrainingMethod, UdgMethod, Unl
 @dataclass
 class Scored:
     table: pd.DataFrame  # right answers and images, for each evaluation, fraction, domain and class
-    model: ImageModel  # fitted at the largest fraction of the labels
+    model: FeatureModel  # fitted at the largest fraction of the labels
     logits: np.ndarray  # the model's, for the test images
     features: np.ndarray | None  # of all images, if the method is probed
 
@@ -60,7 +60,9 @@ def score_encoder(
     learners: dict[str, Learner] = {}
     features = None
     if method.probed:
-        features = images.features if untouched else embed(encoder, images.pixels, None, device)
+        features = (
+            images.features if untouched else run_network(encoder, images.pixels, None, device)
+        )
         unlabeled = Unlabeled(features, split.rows("unlabeled"), split.domain_numbers("unlabeled"))
         rival = method.frozen_probe(unlabeled, seed) if images.recipe.frozen else None
         probing = Probing(features, split.labeled("validation"), device, rival)
@@ -84,5 +86,5 @@ def score_encoder(
         logits = probing.latest.logits(features[test])
         table["domain_probe"] = domain_probe(features, unlabeled.rows, unlabeled.domains, seed)
     about = {"line": "udg", "method": method.name, "backbone": label, **keys}
-    model = ImageModel(classifier, split.classes, about)
+    model = FeatureModel.of_network(classifier, split.classes, about)
     return Scored(table.assign(**keys, method=method.name, backbone=label), model, logits, features)

@@ -1,18 +1,13 @@
 """Adaptive multiple kernel learning (Duan, Xu, Tsang and Luo, TPAMI 2012)."""
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from farfield.core.settings import MklSolver
 from farfield.core.simplex import solve_on_simplex
-from farfield.datasets.training_set import TrainingSet
-from farfield.kernels.base_kernels import EXPONENTS, KINDS, PER_MATRIX
+from farfield.kernels.base_kernels import PER_MATRIX
 from farfield.kernels.estimator import KernelClassifier
 from farfield.kernels.expansion import Expansion
-from farfield.kernels.method import KernelMethod
 from farfield.kernels.problem import Problem
 from farfield.kernels.solvers import Svm, dual_objective, nearest_psd, solve_svm
 
@@ -155,21 +150,3 @@ class AdaptiveMKL(KernelClassifier):
         system[-1, -1] = 0
         pulls = np.vstack([outputs[:, free].T, np.zeros(len(outputs))])
         return nearest_psd(pulls.T @ np.linalg.solve(system, pulls))
-
-
-class MklMethod(KernelMethod):
-    """A method that learns kernel weights. It records them, and G in each round."""
-
-    Settings = MklSolver
-
-    def record(self, fitted: KernelClassifier, data: TrainingSet) -> None:
-        assert isinstance(fitted, AdaptiveMKL)
-        events = [data.classes[label] for label in fitted.classes_]
-        kernels = product(events, data.samples.matrix_names, KINDS, EXPONENTS)
-        weights = pd.DataFrame(kernels, columns=["event", "matrix", "kernel", "j"])
-        data.tables["weights"] = weights.assign(weight=fitted.weights_.ravel())
-        rounds = zip(events, fitted.objectives_, strict=True)
-        data.tables["objectives"] = pd.DataFrame(
-            [(event, *point) for event, values in rounds for point in enumerate(values)],
-            columns=["event", "round", "objective"],
-        )

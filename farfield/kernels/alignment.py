@@ -10,7 +10,7 @@ from farfield.core.metrics import class_precisions
 from farfield.datasets.roles import Labeled
 from farfield.datasets.training_set import TrainingSet
 from farfield.kernels.base_kernels import EXPONENTS, KINDS, STANDARD_GAUSSIAN, base_kernels
-from farfield.kernels.method import problem_of
+from farfield.kernels.problem import problem_of
 from farfield.kernels.solvers import solve_svm
 
 

@@ -8,11 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from farfield.core.errors import FarfieldError
-from farfield.datasets.training_set import UNLABELED
+from farfield.datasets.training_set import UNLABELED, TrainingSet
 from farfield.kernels.base_kernels import base_gammas, kernel_stack, squared_mmd
 from farfield.kernels.expansion import Expansion
 from farfield.kernels.solvers import solve_svm
 
+MOST_LABELED, MOST_SAMPLES = 6_000, 25_000
 Result = TypeVar("Result")
 Terms = tuple[np.ndarray, np.ndarray]  # coefficients (kernels, labeled, classes), biases
 
@@ -104,3 +105,20 @@ def as_matrices(distances: np.ndarray) -> np.ndarray:
             "distances must be one or more matrices of finite values, none negative"
         )
     return distances[None] if distances.ndim == 2 else distances
+
+
+def problem_of(data: TrainingSet) -> Problem:
+    """The one problem that all kernel methods on `data` share."""
+    return data.once(_pose)
+
+
+def _pose(data: TrainingSet) -> Problem:
+    """Matrices that would fill the memory are refused before any is computed."""
+    known, count = (data.labels != UNLABELED).sum(), len(data.labels)
+    if known > MOST_LABELED or count > MOST_SAMPLES:
+        raise FarfieldError(
+            f"the kernel methods' limit is {MOST_LABELED:,} labeled samples and {MOST_SAMPLES:,} "
+            f"in all, and these two domains have {known:,} and {count:,}: take fewer, as "
+            "precomputed.source_shots and clda.kernel_source_shots do for the source"
+        )
+    return Problem(data.distances, data.labels, data.is_target)

@@ -14,6 +14,7 @@ from farfield.core.errors import FarfieldError
 from farfield.core.storage import Arrays, load_arrays
 from farfield.datasets.folders import printable
 from farfield.datasets.inputs import Inputs, open_inputs
+from farfield.features.windows import WindowScorer
 
 PathName = str | PathLike[str]
 
@@ -104,6 +105,10 @@ class Model(ABC):
     def to_onnx(self, path: PathName) -> None:
         """Write an image model as ONNX, with its class names in the metadata."""
         raise FarfieldError("only image models can be written as ONNX")
+
+    def window_scorer(self) -> WindowScorer:
+        """What `farfield.timeline` scores a video's windows with."""
+        raise FarfieldError("a timeline needs a model of clips, and this is one of images")
 
     def predict(self, files: Any) -> pd.DataFrame:
         """Label images or clips.

@@ -15,10 +15,10 @@ from farfield.core.parallel import progress
 from farfield.core.settings import Extraction
 from farfield.core.storage import Arrays, save_arrays, under_prefix, with_prefix
 from farfield.datasets.inputs import Inputs
+from farfield.features.windows import WindowScorer
 from farfield.kernels.base_kernels import PER_MATRIX
 from farfield.kernels.expansion import Expansion
 from farfield.models.base import Model, PathName, stored_model
-from farfield.models.windows import WindowScorer
 from farfield.video.decoding import check_clip
 from farfield.video.distances import cross_distances
 from farfield.video.features import ClipFeatures, extract_features

@@ -1,4 +1,4 @@
-"""An exported classifier on features, with the backbone that computes them if there is one."""
+"""A featurizer under a head: every model but that of the kernel methods on clips."""
 
 import copy
 from dataclasses import asdict, dataclass
@@ -11,131 +11,148 @@ import torch
 from scipy.special import softmax
 
 from farfield.core.errors import FarfieldError
-from farfield.core.files import user_cache
-from farfield.core.linear import euclidean, unit_length
 from farfield.core.storage import Arrays, save_arrays, under_prefix, with_prefix
-from farfield.datasets.inputs import Inputs, Picture
-from farfield.datasets.training_set import Head, Representation
-from farfield.kernels.expansion import Expansion
+from farfield.datasets.inputs import Inputs
+from farfield.datasets.training_set import Head, Representation, Views
+from farfield.features.choosing import unpack_featurizer
+from farfield.features.featurizer import MAIN, Featurizer
+from farfield.features.images import ImageFeaturizer
+from farfield.features.representations import Features
+from farfield.features.windows import WindowScorer
 from farfield.models.base import Model, PathName, stored_model
-from farfield.models.familiarity import Familiarity
-from farfield.models.heads import pack_head, restore_head, storable
-from farfield.models.images import write_onnx
-from farfield.networks.classifiers import Classifier
+from farfield.models.heads import KernelHead, head_width, pack_head, restore_head, standalone
+from farfield.models.onnx import write_onnx
+from farfield.networks.classifiers import Classifier, restore_classifier
 from farfield.networks.devices import CPU, choose_device
-from farfield.networks.embedding import embed
-from farfield.networks.encoders import Encoder, restore_encoder, stored_weights
-from farfield.networks.kept_features import embed_pictures
-
-_PLAIN_FIELDS = ("classes", "about", "unit", "temperature")
+from farfield.networks.encoders import Encoder
+from farfield.trust.familiarity import Familiarity
 
 
 @dataclass
 class FeatureModel(Model):
-    """Its scores are a softmax. A kernel expansion with no temperature gives decision values."""
+    """Its scores are a softmax. A kernel head with no temperature gives decision values."""
 
-    head: Classifier | Expansion
+    featurizer: Featurizer
+    head: Head
     classes: list[str]
     about: dict[str, Any]
-    encoder: Encoder | None = None
-    support: np.ndarray | None = None  # the points of an expansion's support samples
-    unit: bool = True  # whether distances are between features of unit length
     temperature: float | None = None  # divides the logits
     familiarity: Familiarity | None = None
     device: torch.device = CPU
-    kind, stored_kind = "images", "feature_model"
+
+    def __post_init__(self) -> None:
+        self.kind = self.featurizer.kind
 
     @classmethod
     def of(
-        cls, head: Head, samples: Representation, classes: list[str], about: dict[str, Any],
-        **more: Any,
+        cls, featurizer: Featurizer, head: Head, samples: Representation, classes: list[str],
+        about: dict[str, Any],
     ) -> "FeatureModel":  # fmt: skip
         """The model of a head that was fitted on `samples`."""
-        stored = storable(head)
-        support = samples.points(stored.support) if isinstance(stored, Expansion) else None
-        return cls(stored, classes, about, support=support, **more)
+        return cls(featurizer, standalone(head, samples), classes, about)
+
+    @classmethod
+    def of_network(
+        cls, network: Classifier, classes: list[str], about: dict[str, Any],
+        device: torch.device = CPU, exact: bool = False,
+    ) -> "FeatureModel":  # fmt: skip
+        """The model of a classifier that holds its own encoder."""
+        assert network.encoder is not None
+        featurizer = ImageFeaturizer(network.encoder, exact)
+        return cls(featurizer, network.with_encoder(None), classes, about, device=device)
+
+    @property
+    def encoder(self) -> Encoder | None:
+        return self.featurizer.encoder
+
+    @property
+    def image_size(self) -> int | None:
+        return self.encoder.architecture.image_size if self.encoder else None
+
+    @property
+    def classifier(self) -> Classifier:
+        """The backbone and the head as one network."""
+        if not isinstance(self.head, Classifier):
+            raise FarfieldError("a kernel method's model can't be written as ONNX")
+        return self.head.with_encoder(self.encoder)
 
     def save(self, path: PathName) -> None:
-        arrays, head = pack_head(self.head)
-        arrays = with_prefix("head", arrays)
-        if self.encoder:
-            arrays |= with_prefix("encoder", stored_weights(self.encoder))
-        if self.support is not None:
-            arrays["support"] = self.support
+        (arrays, description), (head_arrays, head) = self.featurizer.pack(), pack_head(self.head)
+        arrays |= with_prefix("head", head_arrays)
         if self.familiarity:
             arrays |= with_prefix("familiarity", asdict(self.familiarity))
-        more = self._pack_more(arrays)
-        plain = more | {name: getattr(self, name) for name in _PLAIN_FIELDS}
-        architecture = asdict(self.encoder.architecture) if self.encoder else None
-        save_arrays(
-            Path(path), arrays, kind=self.stored_kind, head=head, architecture=architecture, **plain
-        )
+        own = {"classes": self.classes, "about": self.about, "temperature": self.temperature}
+        save_arrays(Path(path), arrays, kind="feature_model", head=head, **description, **own)
 
     @classmethod
     def load(cls, path: Path, device: str = "cpu") -> "FeatureModel":
         with stored_model(path) as (arrays, stored):
-            head = restore_head(under_prefix("head", arrays), stored["head"])
-            model = cls(
-                head, support=arrays.get("support"), **{k: stored[k] for k in _PLAIN_FIELDS}
+            model = (cls._of_network if stored["kind"] == "image_model" else cls._of_parts)(
+                arrays, stored
             )
-            if stored["architecture"]:
-                model.encoder = restore_encoder(
-                    under_prefix("encoder", arrays), stored["architecture"]
-                )
-            if parts := under_prefix("familiarity", arrays):
-                model.familiarity = Familiarity(**parts)
-            model._restore_more(arrays, stored)
+            blank = {MAIN: np.ones((1, model.featurizer.width), np.float32)}
+            if model.scores(blank).shape[1] != len(model.classes):
+                raise FarfieldError("its classes do not fit its head")
         model.device = choose_device(device)
         return model
 
-    def _pack_more(self, arrays: Arrays) -> dict[str, Any]:
-        """Add a subclass's arrays, and return its part of the description."""
-        return {}
+    @classmethod
+    def _of_network(cls, arrays: Arrays, stored: dict[str, Any]) -> "FeatureModel":
+        """Formats 1 and 2 stored a comparison's model of images as one network."""
+        network, of_format_1 = (
+            restore_classifier(arrays, stored),
+            "pooling" not in stored["architecture"],
+        )
+        return cls.of_network(network, stored["classes"], stored["about"], exact=of_format_1)
 
-    def _restore_more(self, arrays: Arrays, stored: dict[str, Any]) -> None:
-        """The reverse of `_pack_more`."""
+    @classmethod
+    def _of_parts(cls, arrays: Arrays, stored: dict[str, Any]) -> "FeatureModel":
+        head_arrays, head_description = under_prefix("head", arrays), stored["head"]
+        if "support" in arrays:  # Format 2 kept a kernel head's points outside it.
+            head_arrays["points"], head_description = arrays["support"], {"unit": stored["unit"]}
+        head, parts = (
+            restore_head(head_arrays, head_description),
+            under_prefix("familiarity", arrays),
+        )
+        return cls(
+            unpack_featurizer(arrays, stored, head_width(head)),
+            head,
+            stored["classes"],
+            stored["about"],
+            stored["temperature"],
+            Familiarity(**parts) if parts else None,
+        )
 
-    def _features(self, pictures: list[Picture]) -> tuple[np.ndarray, dict[int, str]]:
-        if not self.encoder:
-            raise FarfieldError("this model was fitted on features, and takes an array of them")
-        return embed_pictures(self.encoder, pictures, self.device, user_cache())
-
-    @property
-    def width(self) -> int:
-        return self.head.head.in_features if self.support is None else self.support.shape[1]  # type: ignore[union-attr]
-
-    def logits(self, features: np.ndarray) -> np.ndarray:
-        if not len(features):
+    def scores(self, views: Views) -> np.ndarray:
+        """(samples, classes)."""
+        if not len(rows := np.arange(len(views[MAIN]))):
             return np.empty((0, len(self.classes)))
-        if isinstance(self.head, Classifier):
-            return embed(self.head, features)
-        assert self.support is not None
-        blocks = np.array_split(
-            unit_length(features) if self.unit else features, len(features) // 4096 + 1
-        )
-        return np.concatenate(
-            [self.head.decision_values(euclidean(block, self.support)[None]) for block in blocks]
-        )
+        values = self.head.scores(Features(views[MAIN], all_views=views), rows)
+        if isinstance(self.head, KernelHead) and not self.temperature:
+            return values
+        return softmax(values.astype(float) / (self.temperature or 1), axis=1)
+
+    def answers(self, views: Views) -> pd.DataFrame:
+        """`predict`'s table, without the paths."""
+        more = {"unfamiliar": self.familiarity.unfamiliar(views[MAIN])} if self.familiarity else {}
+        return self._table(self.scores(views), **more)
 
     def _predict(self, inputs: Inputs) -> tuple[pd.DataFrame, dict[int, str]]:
-        features = inputs.items
-        causes: dict[int, str] = {}
-        if not isinstance(features, np.ndarray):
-            features, causes = self._features(features)
-        if features.shape[1] != self.width:
-            raise FarfieldError(f"this model takes {self.width} features, not {features.shape[1]}")
-        scores = self.logits(features)
-        if isinstance(self.head, Classifier) or self.temperature:
-            scores = softmax(scores.astype(float) / (self.temperature or 1), axis=1)
-        more = {"unfamiliar": self.familiarity.unfamiliar(features)} if self.familiarity else {}
-        return self._table(scores, **more), causes
+        views, causes = self.featurizer.read(inputs, self.device)
+        return self.answers(views), causes
+
+    def window_scorer(self) -> WindowScorer:
+        def classify(views: Views) -> tuple[np.ndarray, float]:
+            assert self.familiarity is not None
+            return self.scores(views)[0], self.familiarity.unfamiliar(views[MAIN]).item()
+
+        return self.featurizer.window_scorer(classify, self.device)
 
     def to_onnx(self, path: PathName) -> None:
         """The output is `scores` alone: `unfamiliar` needs `predict`."""
-        if not isinstance(self.head, Classifier):
-            raise FarfieldError("a kernel method's model can't be written as ONNX")
-        whole = copy.deepcopy(self.head)
-        whole.encoder = self.encoder
+        if self.kind != "images":
+            super().to_onnx(path)
+        whole = copy.deepcopy(self.classifier)
         for parameter in whole.head.parameters():
             parameter.data /= self.temperature or 1
         write_onnx(Path(path), whole, self.classes)

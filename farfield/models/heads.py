@@ -1,12 +1,15 @@
-"""Storing what a method has learned, in whichever of its three forms."""
+"""Storing what a method has learned, in whichever of its forms."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from farfield.core.errors import FarfieldError
-from farfield.core.linear import LinearProbe
+from farfield.core.linear import LinearProbe, euclidean, unit_length
 from farfield.core.storage import Arrays, load_arrays, save_arrays
+from farfield.datasets.training_set import Head, Representation
 from farfield.kernels.expansion import Expansion
 from farfield.networks.classifiers import (
     Classifier,
@@ -16,30 +19,70 @@ from farfield.networks.classifiers import (
 )
 
 
-def storable(head: object) -> Classifier | Expansion:
-    """A linear probe is stored as a network's last layer."""
-    if isinstance(head, LinearProbe):
-        return probe_classifier(None, head)
-    if not isinstance(head, Classifier | Expansion):
-        raise FarfieldError(
-            f"a {type(head).__name__} can't be stored: return a LinearProbe from `fit`"
-        )
-    return head
+@dataclass(frozen=True)
+class KernelHead:
+    """An expansion together with the points of its support samples."""
+
+    expansion: Expansion
+    points: np.ndarray
+    unit: bool  # whether distances are between features of unit length
+
+    def scores(self, samples: Representation, rows: np.ndarray) -> np.ndarray:
+        features = unit_length(samples.features[rows]) if self.unit else samples.features[rows]
+        return np.concatenate([
+            self.expansion.decision_values(euclidean(block, self.points)[None])
+            for block in np.array_split(features, len(features) // 4096 + 1)
+        ])  # fmt: skip
 
 
-def pack_head(head: object) -> tuple[Arrays, dict[str, Any]]:
-    stored = storable(head)
-    return pack_classifier(stored) if isinstance(stored, Classifier) else (asdict(stored), {})
+def standalone(head: Head, samples: Representation) -> Head:
+    """The head in a form that scores other samples than those that it was fitted on."""
+    if isinstance(head, Expansion):
+        return KernelHead(head, samples.points(head.support), samples.unit)
+    return probe_classifier(None, head) if isinstance(head, LinearProbe) else head
 
 
-def restore_head(arrays: Arrays, description: dict[str, Any]) -> Classifier | Expansion:
-    return Expansion(**arrays) if "gammas" in arrays else restore_classifier(arrays, description)
+def head_width(head: Head) -> int:
+    """The width of the main view that a stored head takes."""
+    if isinstance(head, KernelHead):
+        return head.points.shape[1]
+    assert isinstance(head, Classifier)
+    return head.head.in_features
 
 
-def save_head(path: Path, head: object) -> None:
+def is_storable(head: Head) -> bool:
+    return isinstance(head, LinearProbe | Classifier | Expansion | KernelHead)
+
+
+def pack_head(head: Head) -> tuple[Arrays, dict[str, Any]]:
+    match head:
+        case LinearProbe():  # It is stored as a network's last layer.
+            return pack_classifier(probe_classifier(None, head))
+        case Classifier():
+            return pack_classifier(head)
+        case Expansion():
+            return asdict(head), {}
+        case KernelHead():
+            return asdict(head.expansion) | {"points": head.points}, {"unit": head.unit}
+    raise FarfieldError(
+        "this model can't be saved, since a model's file holds no pickled estimator: "
+        "return a LinearProbe from the method's `fit`"
+    )
+
+
+def restore_head(arrays: Arrays, description: dict[str, Any]) -> Head:
+    if "gammas" not in arrays:
+        return restore_classifier(arrays, description)
+    expansion = Expansion(**{name: array for name, array in arrays.items() if name != "points"})
+    if "points" not in arrays:
+        return expansion
+    return KernelHead(expansion, arrays["points"], description["unit"])
+
+
+def save_head(path: Path, head: Head) -> None:
     arrays, description = pack_head(head)
     save_arrays(path, arrays, kind="classifier", **description)
 
 
-def load_head(path: Path) -> Classifier | Expansion:
+def load_head(path: Path) -> Head:
     return restore_head(*load_arrays(path))

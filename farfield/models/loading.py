@@ -33,18 +33,10 @@ def load(path: PathName, device: str = "cpu") -> Model:
     file = Path(path) / "model.safetensors" if Path(path).is_dir() else Path(path)
     kind = read_description(file).get("kind")
     # Imported here, so that a clip model needs no torch and an image model no compiler.
-    if kind == "image_model":
-        from farfield.models.images import ImageModel
-
-        return ImageModel.load(file, device)
-    if kind == "feature_model":
+    if kind in ("feature_model", "image_model", "clip_feature_model"):
         from farfield.models.features import FeatureModel
 
         return FeatureModel.load(file, device)
-    if kind == "clip_feature_model":
-        from farfield.models.clip_features import ClipFeatureModel
-
-        return ClipFeatureModel.load(file, device)
     if kind == "clip_model":
         from farfield.models.clips import ClipModel
 

@@ -1,5 +1,6 @@
 """An encoder with a head, and plain supervised training for it."""
 
+import copy
 import math
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +17,7 @@ from farfield.core.storage import Arrays, load_arrays, save_arrays, under_prefix
 from farfield.datasets.roles import Labeled
 from farfield.networks.augment import contrastive_view
 from farfield.networks.devices import Feed, send
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.encoders import (
     Encoder,
     load_weights,
@@ -48,15 +49,16 @@ class Classifier(nn.Module):
             nn.init.eye_(self.neck.weight)
 
     def features(self, inputs: Tensor) -> Tensor:
-        return self._head_inputs(self.encoder(inputs) if self.encoder else inputs.float())
-
-    def above_encoder(self, features: Tensor) -> Tensor:
-        """The logits, given the encoder's outputs."""
-        return self.head(self._head_inputs(features))
-
-    def _head_inputs(self, features: Tensor) -> Tensor:
+        features = self.encoder(inputs) if self.encoder else inputs.float()
         features = self.neck(features) if self.neck else features
         return F.normalize(features) / COSINE_TEMPERATURE if self.cosine else features
+
+    def with_encoder(self, encoder: Encoder | None) -> "Classifier":
+        """The same head, with shared weights, on another encoder or on none."""
+        twin = copy.copy(self)
+        twin._modules = dict(self._modules)
+        twin.encoder = encoder
+        return twin
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.features(inputs))
@@ -64,7 +66,7 @@ class Classifier(nn.Module):
     def scores(self, samples: Any, rows: np.ndarray) -> np.ndarray:
         """The logits of these rows of a representation."""
         inputs = samples.pixels if self.encoder else samples.features
-        return embed(self, inputs, rows, (samples.runtime or Runtime()).device)
+        return run_network(self, inputs, rows, (samples.runtime or Runtime()).device)
 
 
 def probe_classifier(encoder: Encoder | None, probe: LinearProbe) -> Classifier:

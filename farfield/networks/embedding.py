@@ -10,7 +10,7 @@ from farfield.networks.devices import CPU, as_input, send
 
 
 @torch.no_grad()
-def embed(
+def run_network(
     network: nn.Module, data: np.ndarray, rows: np.ndarray | None = None, device: torch.device = CPU
 ) -> np.ndarray:
     """The network's outputs for `data[rows]`. Weights and BatchNorm statistics stay as they are."""

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from farfield.networks import processors
 from farfield.networks.devices import CPU, precision_of
 from farfield.networks.dinov2 import LeanDinov2, is_plain_dinov2
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Encoder
 
 LEAST_COSINE = 0.999  # of features in bfloat16 to those in float32
@@ -22,9 +22,9 @@ _plans: WeakKeyDictionary[Encoder, _Plan] = WeakKeyDictionary()
 
 
 def frozen_features(encoder: Encoder, pixels: np.ndarray, device: torch.device) -> np.ndarray:
-    """As `embed`, for an encoder whose weights no longer change."""
+    """As `run_network`, for an encoder whose weights no longer change."""
     if device.type != "cpu" or not is_large(encoder):
-        return embed(encoder, pixels, None, device)
+        return run_network(encoder, pixels, None, device)
     if encoder not in _plans:
         _plans[encoder] = _choose_plan(encoder.cpu())
     return _run(encoder, _plans[encoder], pixels)
@@ -51,7 +51,7 @@ def _choose_plan(encoder: Encoder) -> _Plan:
     of_format_1 = design.library == "transformers" and not design.pooling  # It keeps its scores.
     if fastest_precision(CPU) == torch.bfloat16 and not of_format_1:
         halved, picture = plan(torch.bfloat16), _trial_picture(design.input_shape)
-        (rough,), (exact,) = _run(encoder, halved, picture), embed(encoder, picture)
+        (rough,), (exact,) = _run(encoder, halved, picture), run_network(encoder, picture)
         if rough @ exact >= LEAST_COSINE * np.linalg.norm(rough) * np.linalg.norm(exact):
             return halved
     return plan(torch.float32)
@@ -70,12 +70,12 @@ def _trial_picture(shape: tuple[int, ...]) -> np.ndarray:
 def _run(encoder: Encoder, plan: _Plan, pixels: np.ndarray) -> np.ndarray:
     lean, precision = plan
     if lean:
-        return embed(lean, pixels)
+        return run_network(lean, pixels)
     if precision == torch.bfloat16:
         with torch.autocast("cpu", precision):
-            return embed(encoder, pixels)
+            return run_network(encoder, pixels)
     with _OneDnnTokens() if processors.prefers_onednn() else nullcontext():
-        return embed(encoder, pixels)
+        return run_network(encoder, pixels)
 
 
 class _OneDnnTokens(TorchFunctionMode):

@@ -59,6 +59,7 @@ class Reader:
             json.dumps(asdict(encoder.architecture), sort_keys=True),
             (device.type, fastest_precision(device)),
             *(Path(__file__).with_name(f"{name}.py") for name in _CODE),
+            self.features.__name__,
             *self.code,
             *(array for _, array in sorted(weights_of(encoder).items())),
         )

@@ -8,8 +8,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from farfield.datasets.manifest import sorted_names
-from farfield.report.style import (
+from farfield.core.figures import (
     MOST_NAMES,
     PALETTE,
     colours_of,
@@ -18,6 +17,7 @@ from farfield.report.style import (
     panels,
     shared_legend,
 )
+from farfield.datasets.manifest import sorted_names
 
 MOST_MISTAKES = 8
 ROLES = {

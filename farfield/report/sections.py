@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from farfield.core.figures import as_data_url
 from farfield.core.tables import mean_and_spread
 from farfield.report import image_figures, video_figures
 from farfield.report.class_tables import recall_table, scores_table
-from farfield.report.style import as_data_url
 from farfield.report.tables import Cell, Table, pivot
 from farfield.report.verdicts import what_is_exported, who_leads
 from farfield.udg.summary import headline

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
-from farfield.report.style import MOST_NAMES, PALETTE, colours_of, name_ticks, panels, shared_legend
+from farfield.core.figures import MOST_NAMES, PALETTE, colours_of, name_ticks, panels, shared_legend
 
 SIDES = ("source", "target")
 

@@ -1,5 +1,7 @@
 """Logistic regression with soft targets and weights."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 from scipy.optimize import minimize
 
@@ -22,34 +24,52 @@ def fit_regression(inputs: np.ndarray, targets: np.ndarray, C: float) -> LinearP
 
     A row of `targets` is a sample's class probabilities, times its weight.
     """
+    return next(regression_path(inputs, targets, [C]))
+
+
+def regression_path(
+    inputs: np.ndarray, targets: np.ndarray, Cs: Iterable[float], tolerance: float = 1e-6
+) -> Iterator[LinearProbe]:
+    """`fit_regression` for each C, of which each starts from the solution before it."""
     mean = inputs.mean(0, dtype=np.float64).astype(np.float32)
     inputs, targets = inputs.astype(np.float32) - mean, targets.astype(np.float32)
-    weights, shape = targets.sum(1, keepdims=True), (inputs.shape[1] + 1, targets.shape[1])
-    # In coordinates that even out the curvature, L-BFGS needs a few times fewer steps.
-    scatter = (inputs.T @ (inputs * weights)).astype(np.float64)
-    variances, axes = np.linalg.eigh(scatter)
-    scales = 1 / np.sqrt(np.r_[variances.clip(0), weights.sum()] * 0.05 / shape[1] + 1 / C)[:, None]
+    weights = targets.sum(1, keepdims=True)
+    variances, axes = _principal_axes(inputs * np.sqrt(weights))
+    rotated, curvatures = inputs @ axes, np.r_[variances, weights.sum()] * 0.05 / targets.shape[1]
+    solution = np.zeros((len(curvatures), targets.shape[1]))
+    for C in Cs:
+        # In coordinates that even out the curvature, L-BFGS needs a few times fewer steps.
+        scales = 1 / np.sqrt(curvatures + 1 / C)[:, None]
+        found = minimize(
+            _objective, (solution / scales).ravel(), (rotated, targets, weights, scales, C),
+            method="L-BFGS-B", jac=True, options={"maxiter": 200, "ftol": tolerance},
+        )  # fmt: skip
+        solution = found.x.reshape(solution.shape) * scales
+        slopes, bias = (axes @ solution[:-1]).astype(np.float32), solution[-1].astype(np.float32)
+        yield LinearProbe(np.ascontiguousarray(slopes.T), bias - mean @ slopes)
 
-    def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        scaled = flat.reshape(shape) * scales
-        return (axes @ scaled[:-1]).astype(np.float32), scaled[-1].astype(np.float32)
 
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        slopes, bias = unpack(flat)
-        logits = inputs @ slopes + bias
-        logits -= logits.max(1, keepdims=True)
-        odds = np.exp(logits)
-        totals = odds.sum(1, keepdims=True)
-        loss = (weights * np.log(totals)).sum(dtype=float) - (targets * logits).sum(dtype=float)
-        loss += np.square(slopes).sum(dtype=float) / (2 * C) + _BIAS_PENALTY * (bias @ bias) / 2
-        residuals = odds * (weights / totals) - targets
-        by_slopes = axes.T @ (inputs.T @ residuals + slopes / C)
-        by_bias = residuals.sum(0) + _BIAS_PENALTY * bias
-        return loss, (np.vstack([by_slopes, by_bias]) * scales).ravel()
+def _principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sums of squares along orthonormal axes that span the points, and those axes."""
+    if len(points) < points.shape[1]:
+        _, lengths, axes = np.linalg.svd(points, full_matrices=False)
+        return np.square(lengths), axes.T
+    variances, axes = np.linalg.eigh((points.T @ points).astype(np.float64))
+    return variances.clip(0), axes.astype(np.float32)
 
-    options = {"maxiter": 200, "ftol": 1e-6}
-    found = minimize(
-        objective, np.zeros(np.prod(shape)), jac=True, method="L-BFGS-B", options=options
-    )
-    slopes, bias = unpack(found.x)
-    return LinearProbe(np.ascontiguousarray(slopes.T), bias - mean @ slopes)
+
+def _objective(
+    flat: np.ndarray, inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray,
+    scales: np.ndarray, C: float,
+) -> tuple[float, np.ndarray]:  # fmt: skip
+    solution = (flat.reshape(len(scales), -1) * scales).astype(np.float32)
+    slopes, bias = solution[:-1], solution[-1]
+    logits = inputs @ slopes + bias
+    logits -= logits.max(1, keepdims=True)
+    odds = np.exp(logits)
+    totals = odds.sum(1, keepdims=True)
+    loss = (weights * np.log(totals)).sum(dtype=float) - (targets * logits).sum(dtype=float)
+    loss += np.square(slopes).sum(dtype=float) / (2 * C) + _BIAS_PENALTY * (bias @ bias) / 2
+    residuals = odds * (weights / totals) - targets
+    by_slopes, by_bias = inputs.T @ residuals + slopes / C, residuals.sum(0) + _BIAS_PENALTY * bias
+    return loss, (np.vstack([by_slopes, by_bias]) * scales).ravel()

@@ -26,7 +26,8 @@ class Beliefs:
 
 def target_beliefs(data: TrainingSet) -> Beliefs:
     """Start from a regression, move to the target's class means, and spread over its neighbours."""
-    members, neighbours = _graph(data)
+    # In a target that is too large for the graph, the labeled samples must be among its members.
+    members, neighbours = data.once(_graph, label_free=data.is_target.sum() <= MOST_MEMBERS)
     features, labels = data.features[members], data.labels[members]
     classes, given = len(data.classes), labels >= 0
     offset = domain_offset(data, own_shares=0.75)
@@ -52,15 +53,11 @@ def class_shares(data: TrainingSet) -> np.ndarray:
 
 
 def _graph(data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
-    if "graph" not in data.shared:
-        target = np.flatnonzero(data.is_target)
-        members = np.union1d(
-            at_most(target, MOST_MEMBERS, data.seed), target[data.labels[target] >= 0]
-        )
-        points = unit_length(data.features[members] - data.features[members].mean(0))
-        found = nearest(points, points, _NEIGHBOURS + 1)[1]
-        data.shared["graph"] = members, found[:, 1:] if len(members) > 1 else found
-    return data.shared["graph"]
+    target = np.flatnonzero(data.is_target)
+    members = np.union1d(at_most(target, MOST_MEMBERS, data.seed), target[data.labels[target] >= 0])
+    points = unit_length(data.features[members] - data.features[members].mean(0))
+    found = nearest(points, points, _NEIGHBOURS + 1)[1]
+    return members, found[:, 1:] if len(members) > 1 else found
 
 
 def _cluster(
@@ -77,7 +74,8 @@ def _cluster(
         beliefs /= beliefs.sum(1, keepdims=True)
         beliefs[given] = first[given]
         weights = np.square(beliefs)
-        # A class that the target lacks would take over a part of another. The regression tells.
+        # A class that the target lacks would take over a part of another, so skip a class unless
+        # the regression also assigns its members to it.
         votes = weights.T @ first
         real = votes.diagonal() >= 0.4 * votes.max(1)
         means = unit_length(real[:, None] * (weights.T @ points) + pull * homes)

@@ -14,9 +14,9 @@ from farfield.core.errors import FarfieldError
 from farfield.core.parallel import ahead
 from farfield.datasets.inputs import open_inputs
 from farfield.datasets.manifest import find_name, name_key
+from farfield.features.windows import WindowScorer
 from farfield.models.base import Model, UnreadableFilesError
 from farfield.models.loading import load
-from farfield.models.windows import WindowScorer
 from farfield.video.decoding import USUAL_RATE, contrast_range
 from farfield.video.interest_points import CHUNK
 from farfield.video.streaming import read_frames, stretches
@@ -68,9 +68,7 @@ def timeline(
     0    0.0  2.0  across
     """
     model = model if isinstance(model, Model) else load(model)
-    if model.kind != "videos":
-        raise FarfieldError("a timeline needs a model of clips, and this is one of images")
-    scorer: WindowScorer = model.window_scorer()  # type: ignore[attr-defined]
+    scorer = model.window_scorer()
     window = min(scorer.seconds, LONGEST_WINDOW) if window is None else window
     stride = window / 2 if stride is None else stride
     if not 0 < stride <= window <= LONGEST_WINDOW:

@@ -33,7 +33,7 @@ def write_picture(path: Path, events: pd.DataFrame, video: Path) -> None:
     import matplotlib as mpl
     from matplotlib.figure import Figure
 
-    from farfield.report.style import PALETTE, STYLE
+    from farfield.core.figures import PALETTE, STYLE
 
     classes, shown = (
         sorted(set(events["class"])),

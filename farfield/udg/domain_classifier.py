@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from farfield.core.settings import Augmentation, Schedule
 from farfield.datasets.roles import Labeled
 from farfield.networks.classifiers import train_classifier
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Architecture, Encoder, seeded, small_cnn
 from farfield.networks.training import Runtime
 
@@ -35,4 +35,6 @@ def domain_log_weights(
     classifier = train_classifier(
         encoder, images, Labeled(rows, domains), _GEOMETRY_ONLY, _SCHEDULE, seed, runtime, name
     )
-    return F.log_softmax(torch.from_numpy(embed(classifier, images, rows, runtime.device)), dim=1)
+    return F.log_softmax(
+        torch.from_numpy(run_network(classifier, images, rows, runtime.device)), dim=1
+    )

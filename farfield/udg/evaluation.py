@@ -9,16 +9,18 @@ import pandas as pd
 import torch
 
 from farfield.core.files import fingerprint
+from farfield.core.linear import LinearProbe
 from farfield.core.seeding import random_stream
 from farfield.core.settings import Recipe, Udg
 from farfield.datasets.roles import Labeled, Split
 from farfield.datasets.udg_splits import draw_fraction
 from farfield.networks.classifiers import Classifier, train_classifier
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Encoder
-from farfield.networks.probe import LinearProbe, fit_probe, nearest_neighbours
+from farfield.networks.knn import nearest_neighbours
 from farfield.networks.training import Runtime
 from farfield.shallow.neighbours import at_most_each
+from farfield.shallow.probe import fit_probe
 
 # learner(train, rows) fits on `train`, and returns the predicted class of each of `rows`.
 Learner = Callable[[Labeled, np.ndarray], np.ndarray]
@@ -47,7 +49,7 @@ class Probing:
         self.rival = rival
 
     def linear(self, train: Labeled, rows: np.ndarray) -> np.ndarray:
-        self.latest = fit_probe(self.features, train, self.validation, self.device)
+        self.latest = fit_probe(self.features, train, self.validation)
         if self.rival:  # It is taken unless the validation images speak against it.
             self.latest = max(self.rival(train), self.latest, key=self._right_in_validation)
         return self.latest.logits(self.features[rows]).argmax(1)
@@ -78,7 +80,7 @@ class FineTuning:
             copy.deepcopy(self.encoder), self.images, train, self.recipe.augment,
             self.recipe.supervised, self.seed, self.runtime, run,
         )  # fmt: skip
-        return embed(self.latest, self.images, rows, self.runtime.device).argmax(1)
+        return run_network(self.latest, self.images, rows, self.runtime.device).argmax(1)
 
 
 def score(learners: Mapping[str, Learner], split: Split, settings: Udg, seed: int) -> pd.DataFrame:

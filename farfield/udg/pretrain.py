@@ -41,6 +41,7 @@ class Pretraining:
 class UdgMethod(Method):
     """Gives an encoder, which the protocol then scores with a fraction of the labels."""
 
+    pretraining = True
     pretrains: ClassVar[bool] = False
     probed: ClassVar[bool] = True  # False: scored only by training the whole network
     conditions: Conditions | None = Conditions()

@@ -1,5 +1,6 @@
 """The released library's names that the present one has no use for, on top of the present one."""
 
+from abc import ABCMeta
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,22 +9,27 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from farfield.clda.methods import farfield as self_training
 from farfield.clda.tasks import FewShot, SourcePlusTarget
 from farfield.core.errors import check_choice
+from farfield.core.linear import LinearProbe
 from farfield.core.methods import find_method
 from farfield.core.settings import Clda, Recipe, Solver, Udg
 from farfield.datasets.inputs import content_keys
-from farfield.datasets.roles import Split
+from farfield.datasets.roles import Labeled, Split
 from farfield.datasets.training_set import Representation, TrainingSet
 from farfield.experiments.few_shot import fit_and_score, gather_tables
-from farfield.experiments.representations import Features
+from farfield.features.representations import Features
 from farfield.kernels.alignment import score_each_kernel
 from farfield.kernels.estimator import KernelClassifier
 from farfield.kernels.problem import Problem
+from farfield.methods.mean_teacher import TeacherConsistency
+from farfield.models.features import FeatureModel
+from farfield.networks.classifiers import Classifier
+from farfield.networks.devices import CPU
 from farfield.networks.encoders import Encoder
 from farfield.networks.kept_features import Reader, kept_features
 from farfield.networks.training import Runtime, train
+from farfield.shallow import probe, regression
 from farfield.udg import pretrain as udg
 
 Pretraining = Literal["moco", "adco", "darling", "farfield"]
@@ -38,7 +44,7 @@ KERNEL_METHODS = list(get_args(KernelMethod))
 Distances = Callable[[np.ndarray], np.ndarray]
 
 
-class SelfTraining(self_training.SelfTraining):
+class SelfTraining(TeacherConsistency):
     def prepare(self) -> None:
         self.settings = self.settings.farfield
         super().prepare()
@@ -185,3 +191,31 @@ def verdict(question: str, summary: pd.DataFrame, value: str, unit: str) -> str:
     if margin > spread:
         return f"{lead} That exceeds {over}."
     return f"{lead} That is within {over}, so the two are tied."
+
+
+def logistic_regression(
+    inputs: Any, labels: Any, penalty: float, start: np.ndarray, iterations: int = 60
+) -> np.ndarray:
+    targets = regression.one_hot(labels.cpu().numpy(), len(start))
+    fitted = regression.fit_regression(inputs.cpu().numpy(), targets, 1 / penalty)
+    return np.c_[fitted.weight, fitted.bias].astype(float)
+
+
+def fit_probe(
+    features: np.ndarray, train: Labeled, validation: Labeled, device: Any = CPU
+) -> LinearProbe:
+    return probe.fit_probe(features, train, validation)
+
+
+class _AnyModelOfImages(ABCMeta):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, FeatureModel) and instance.kind == "images"
+
+
+class ImageModel(FeatureModel, metaclass=_AnyModelOfImages):
+    batch_size = 256
+
+    def __new__(
+        cls, classifier: Classifier, classes: list[str], about: dict[str, Any], device: Any = CPU
+    ) -> Any:
+        return FeatureModel.of_network(classifier, classes, about, device)

@@ -1,8 +1,10 @@
 """Collect the few-shot methods' scores, and export one of their models."""
 
+from farfield.core.errors import FarfieldError
 from farfield.core.settings import Recipe
 from farfield.core.tables import mean_and_spread, read_table, stack_tables
 from farfield.experiments.exporting import by_preference, choose_method
+from farfield.experiments.models import model_of
 from farfield.experiments.plans import read_plan
 from farfield.models.heads import load_head
 from farfield.networks.training import Runtime
@@ -25,17 +27,20 @@ def main(params: Params) -> None:
     )
     write_plot("clda_terms", curves, "term", "method", "step", "value")
     listed, added = described.values()
-    name = choose_method(
-        params.clda.export, [*by_preference(listed), *added["method"]], "clda.export"
-    )
+    ranked = [*by_preference(listed), *added["method"]]
+    saved = [name for name in ranked if any(folders[name].glob("*.safetensors"))]
+    name = choose_method(params.clda.export, [*saved, *ranked], "clda.export")
     with exporting("clda") as file:
         if not name:
             write_results("clda", {"skipped": plan.reason or "no method is listed"}, {})
             return
         run, images = plan.runs[0], Backbone.of("clda").images(Recipe(), Runtime())
         about = runs[runs["method"] == name][:1].dropna(axis=1).to_dict("records")[0]
-        head = load_head(folders[name] / f"{run.name}.safetensors")
-        images.model(head, run.split().classes, {"line": "clda"} | about).save(file)
+        if name in saved:
+            head = load_head(folders[name] / f"{run.name}.safetensors")
+            model_of(images, head, run.split().classes, {"line": "clda"} | about).save(file)
+        elif params.clda.export != "auto":
+            raise FarfieldError(f"clda.export: {name} returns an estimator, which can't be saved")
 
     summary = mean_and_spread(runs, ["method", "backbone"], "accuracy")
     tables = {

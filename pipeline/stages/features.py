@@ -18,7 +18,7 @@ from farfield.experiments.few_shot import fit_and_score, gather_tables
 from farfield.experiments.plans import (
     few_shot_runs,
 )
-from farfield.experiments.representations import Features
+from farfield.features.representations import Features
 from pipeline import chosen, paths
 from pipeline.outputs import write_results
 from pipeline.params import OFF, Params

@@ -6,6 +6,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
+from farfield.core.figures import STYLE
 from farfield.core.files import atomic_folder, read_json, write_text
 from farfield.core.storage import load_arrays
 from farfield.core.tables import read_table
@@ -15,7 +16,6 @@ from farfield.report import image_figures, sections
 from farfield.report.class_tables import counts_table
 from farfield.report.page import render_page
 from farfield.report.sections import Section
-from farfield.report.style import STYLE
 from farfield.video.stills import middle_frame
 from pipeline import paths
 from pipeline.inputs import files_of

@@ -38,7 +38,7 @@ def test_three_rounds_on_the_command_line(folders, tmp_path, capsys):
     out = tmp_path / "result"
     command = ["adapt", *map(str, folders), "--out", str(out), "--backbone", "hog", "--check", "10"]
     assert "Accuracy is unknown" in run(sys.executable, "-m", "farfield", *command).stdout
-    assert {f.name for f in out.iterdir()} == {
+    assert {f.name for f in out.glob("[!.]*")} == {
         "predictions.csv",
         "to_label.csv",
         "model.safetensors",
@@ -129,7 +129,7 @@ def test_labels_as_people_save_them(folders, tmp_path, text):
         ("2026/01.pgn,dög,", "the target has no '2026/01.pgn'; the nearest is '.*2026/01.png'"),
         ("2025/01.png,dög,", "the nearest is '.*2026/01.png'"),
         ("01.png,dög,chek", "did you mean 'check'"),
-        ("01.png,dög,\n01.png,=ant,", "has two labels"),
+        ("01.png,dög,\n01.png,=ant,", "has several labels"),
     ],
 )
 def test_a_slip_in_the_labels_gets_the_nearest_match(folders, tmp_path, row, message):

@@ -5,16 +5,17 @@ from scipy.stats import binom, binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 
-from farfield.adaptation.methods.auto import class_clustering
-from farfield.adaptation.trust import Accuracy, fit_temperature
 from farfield.core.linear import unit_length
 from farfield.core.methods import find_method
 from farfield.datasets.training_set import TrainingSet
-from farfield.experiments.representations import Features
+from farfield.features.representations import Features
+from farfield.methods.auto import class_clustering
 from farfield.shallow.neighbours import nearest
 from farfield.shallow.regression import fit_regression, one_hot, softmax
 from farfield.shallow.shift import class_mix, domain_offset
 from farfield.shallow.structure import spread_labels
+from farfield.trust.accuracy import Accuracy
+from farfield.trust.calibration import fit_temperature
 from tests.support import SEEDS, shifted_clusters
 
 

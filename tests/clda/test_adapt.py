@@ -5,7 +5,7 @@ from farfield.clda.tasks import FewShot
 from farfield.core.methods import find_method
 from farfield.datasets.roles import Split
 from farfield.datasets.shot_splits import make_shot_split
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.training import Runtime, train
 from tests.support import (
     NETWORK_METHODS,
@@ -42,7 +42,7 @@ def test_each_method_learns_on_frozen_features(method):
     )
     classifier, _ = adapted(method, inputs=features.astype(np.float32), steps=60)
     assert (
-        embed(classifier, features.astype(np.float32)[40:80]).argmax(1) == classes[40:80]
+        run_network(classifier, features.astype(np.float32)[40:80]).argmax(1) == classes[40:80]
     ).mean() > 0.9
 
 

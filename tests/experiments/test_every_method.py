@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
 
 import farfield
 from farfield.core.methods import find_method, method_files
@@ -10,7 +12,7 @@ from farfield.core.settings import UdgIdeas
 from farfield.datasets.roles import Split
 from farfield.datasets.shot_splits import make_shot_split
 from farfield.experiments.few_shot import fit_and_score
-from farfield.experiments.images import Images
+from farfield.features.pixels import Images
 from farfield.networks.encoders import save_encoder
 from farfield.udg import domain_classifier
 from tests.support import TINY, manifest_of, same_weights, stripes, tiny_encoder
@@ -20,6 +22,7 @@ CLASSES, DOMAINS = MANIFEST["class"].to_numpy(), MANIFEST["domain"].to_numpy()
 RNG = np.random.default_rng(0)
 IMAGES = np.stack([stripes("xy".index(name), RNG) for name in CLASSES])
 UDG = {"udg": {"settings": "all_correlated", "fractions": 100}}
+FEW_SHOT = sorted({file.stem for file in method_files("clda").values()})
 
 
 def reopened_accuracy(model, rows, folder):
@@ -32,7 +35,7 @@ def reopened_accuracy(model, rows, folder):
     return 100 * (found["class"] == CLASSES[rows]).mean()
 
 
-@pytest.mark.parametrize("name", method_files("clda"))
+@pytest.mark.parametrize("name", FEW_SHOT)
 def test_a_few_shot_methods_model_has_the_score_in_its_table(name, tmp_path):
     found = farfield.compare(IMAGES, CLASSES, DOMAINS, [name], source="a", target="b", recipe=TINY)
     test = Split(make_shot_split(MANIFEST, ("a", "b"), 3, 0)).rows("test")
@@ -40,7 +43,7 @@ def test_a_few_shot_methods_model_has_the_score_in_its_table(name, tmp_path):
     assert find_method("clda", name).summary
 
 
-@pytest.mark.parametrize("name", method_files("udg"))
+@pytest.mark.parametrize("name", [name for name in method_files("udg") if name != "farfield"])
 def test_a_udg_methods_model_has_the_score_in_its_table(name, tmp_path, monkeypatch):
     monkeypatch.setattr(domain_classifier, "_SCHEDULE", TINY.supervised)
     save_encoder(tmp_path / "backbone", tiny_encoder())
@@ -50,7 +53,7 @@ def test_a_udg_methods_model_has_the_score_in_its_table(name, tmp_path, monkeypa
     assert accuracy == pytest.approx(found.scores["accuracy"][0])
 
 
-@pytest.mark.parametrize("name", method_files("clda"))
+@pytest.mark.parametrize("name", FEW_SHOT)
 def test_test_labels_change_no_model(name):
     table = make_shot_split(MANIFEST, ("a", "b"), 3, 0)
     relabeled, is_test = table.copy(), table["role"] == "test"
@@ -136,3 +139,18 @@ def test_a_matched_few_shot_method_sees_what_ours_does():
     assert published != matched == ours
     with pytest.raises(farfield.FarfieldError, match="probe_matched: this method takes no other"):
         farfield.compare(IMAGES, CLASSES, DOMAINS, ["probe_matched"])
+
+
+@pytest.mark.parametrize("estimator", [KNeighborsClassifier(3), LinearSVC()])
+def test_a_users_method_may_return_any_fitted_estimator(estimator, tmp_path):
+    class Mine(farfield.FewShotMethod):
+        name = "mine"
+
+        def fit(self, data):
+            return estimator.fit(data.features[data.labels >= 0], data.labels[data.labels >= 0])
+
+    found = farfield.compare(IMAGES, CLASSES, DOMAINS, [Mine()], source="a", target="b")
+    assert found.scores["accuracy"].item() == 100
+    assert found.model("mine").predict(IMAGES)["class"].tolist() == CLASSES.tolist()
+    with pytest.raises(farfield.FarfieldError, match="can't be saved"):
+        found.model("mine").save(tmp_path / "model")

@@ -12,10 +12,10 @@ from farfield.core.methods import find_method
 from farfield.datasets.roles import Split
 from farfield.datasets.shot_splits import make_shot_split
 from farfield.experiments.few_shot import fit_and_score
-from farfield.experiments.representations import Features
+from farfield.features.representations import Features
 from farfield.kernels.adaptive_mkl import AdaptiveMKL
 from farfield.kernels.base_kernels import base_gammas, kernel_stack
-from farfield.kernels.methods import farfield as transductive
+from farfield.methods import transductive_ridge as transductive
 from tests.support import KERNEL_METHODS, SEEDS, manifest_of
 
 TRUTH, TARGET, KNOWN = np.arange(60) % 3, np.arange(60) >= 30, slice(36)

@@ -17,7 +17,7 @@ from farfield.networks import inference, kept_features, processors
 from farfield.networks.backbones import fetch_encoder, fetch_pretrained
 from farfield.networks.devices import CPU, as_input
 from farfield.networks.dinov2 import _stepwise_attention as stepwise_attention
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.encoders import load_encoder, save_encoder
 from farfield.video import frames
 from tests.support import noise_images, swinging, tiny_encoder
@@ -29,7 +29,7 @@ def check(encoder, expected, tmp_path):
     save_encoder(tmp_path / "stored", encoder)
     assert encoder.architecture.pretrained
     assert np.allclose(
-        embed(load_encoder(tmp_path / "stored"), IMAGES), expected.detach(), atol=1e-4
+        run_network(load_encoder(tmp_path / "stored"), IMAGES), expected.detach(), atol=1e-4
     )
 
 
@@ -94,7 +94,7 @@ def test_a_chunk_on_each_core_gives_the_same_features_and_leaves_torch_as_it_was
     finally:
         torch.set_num_threads(1)
     assert encoder.training
-    assert np.allclose(found, embed(encoder, images), atol=1e-5)
+    assert np.allclose(found, run_network(encoder, images), atol=1e-5)
 
 
 def test_kept_features_follow_the_configuration_and_survive_damage(tmp_path):
@@ -172,7 +172,7 @@ def test_inceptions_are_rebuilt_as_their_published_weights_expect(tmp_path, name
     expected = model.eval()(normalise(as_input(torch.tensor(images)))).detach()
     save_encoder(tmp_path / "stored", fetch_encoder(name, str(tmp_path / "w.pth"), 80))
     encoder = load_encoder(tmp_path / "stored")
-    assert np.allclose(embed(encoder, images), expected, rtol=1e-3, atol=1e-3)
+    assert np.allclose(run_network(encoder, images), expected, rtol=1e-3, atol=1e-3)
     assert encoder.train()(as_input(torch.tensor(images))).shape == expected.shape
 
 
@@ -206,8 +206,10 @@ def test_a_clip_backbone_sees_its_frames_in_order_and_is_kept_for_each_clip(tmp_
     save_encoder(tmp_path / "stored", fetch_encoder(str(hub), "pretrained", 32, for_clips=True))
     encoder, clip = load_encoder(tmp_path / "stored"), noise_images(8, size=32)[None]
     expected = model(torch.tensor([[0, 2]]), as_input(torch.tensor(clip))).video_embeds.detach()
-    assert np.allclose(unit_length(embed(encoder, clip)), expected, atol=1e-4)
-    assert not np.allclose(embed(encoder, clip), embed(encoder, clip[:, ::-1]), atol=1e-4)
+    assert np.allclose(unit_length(run_network(encoder, clip)), expected, atol=1e-4)
+    assert not np.allclose(
+        run_network(encoder, clip), run_network(encoder, clip[:, ::-1]), atol=1e-4
+    )
 
     write_clip(file := tmp_path / "short.avi", swinging((1, 0), frames=5), 10)
     first = frames.backbone_features([file], fetch_pretrained(str(hub), True), CPU, tmp_path)
@@ -231,7 +233,7 @@ def dinov2(tmp_path, monkeypatch):
 def test_the_lean_dinov2_equals_transformers(dinov2, monkeypatch, onednn):
     monkeypatch.setattr(processors, "prefers_onednn", lambda: onednn)
     monkeypatch.setenv("FARFIELD_PRECISION", "float32")
-    expected = embed(dinov2, IMAGES)
+    expected = run_network(dinov2, IMAGES)
     monkeypatch.delattr(type(dinov2), "forward")
     assert np.allclose(inference.frozen_features(dinov2, IMAGES, CPU), expected, atol=1e-5)
 
@@ -246,7 +248,7 @@ def test_bfloat16_is_used_only_if_it_keeps_the_features(dinov2, monkeypatch, lea
     monkeypatch.setattr(processors, "has_bfloat16", lambda: True)
     monkeypatch.setattr(inference, "is_plain_dinov2", lambda _: lean)
     monkeypatch.setattr(inference, "LEAST_COSINE", least)
-    found, expected = inference.frozen_features(dinov2, IMAGES, CPU), embed(dinov2, IMAGES)
+    found, expected = inference.frozen_features(dinov2, IMAGES, CPU), run_network(dinov2, IMAGES)
     assert torch.cosine_similarity(torch.tensor(found), torch.tensor(expected)).min() > 0.999
     assert np.allclose(found, expected, atol=1e-5) == (least > 1)
 

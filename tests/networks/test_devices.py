@@ -13,7 +13,7 @@ from farfield.core.errors import FarfieldError
 from farfield.core.settings import Augmentation
 from farfield.networks import augment, compiling, devices, training
 from farfield.networks.classifiers import Classifier
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.training import Runtime
 from farfield.udg.pretrain import Unlabeled
 from tests.support import TINY, noise_images, pretrained, run, same_weights, tiny_encoder
@@ -77,7 +77,7 @@ def test_only_the_backbone_runs_in_half_precision(float16):
     classifier, kinds = Classifier(tiny_encoder(), tiny_encoder().width, 3), {}
     for name, layer in (("backbone", classifier.encoder.backbone), ("head", classifier.head)):
         layer.register_forward_hook(lambda _, __, out, name=name: kinds.update({name: out.dtype}))
-    embed(classifier, DATA.images)
+    run_network(classifier, DATA.images)
     assert kinds == {"backbone": torch.float16, "head": torch.float32}
 
 
@@ -107,7 +107,7 @@ def test_float16_survives_overflows_and_resumes(float16, monkeypatch, tmp_path, 
 
 def test_a_full_gpu_names_the_key_to_lower_and_embedding_takes_smaller_batches(monkeypatch):
     encoder, forward = tiny_encoder(), type(tiny_encoder()).forward
-    expected = embed(encoder, DATA.images)
+    expected = run_network(encoder, DATA.images)
 
     def cramped(self, images):
         if len(images) > 3:
@@ -115,7 +115,7 @@ def test_a_full_gpu_names_the_key_to_lower_and_embedding_takes_smaller_batches(m
         return forward(self, images)
 
     monkeypatch.setattr(type(encoder), "forward", cramped)
-    assert np.allclose(embed(encoder, DATA.images), expected, atol=1e-5)
+    assert np.allclose(run_network(encoder, DATA.images), expected, atol=1e-5)
     with pytest.raises(FarfieldError, match=r"lower the recipe's pretrain.batch_size \(now 8\)"):
         pretrained("moco", DATA)
 

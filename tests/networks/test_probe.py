@@ -1,12 +1,14 @@
 import numpy as np
-import torch
+import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from farfield.datasets.roles import Labeled
 from farfield.networks.classifiers import probe_classifier
-from farfield.networks.embedding import embed
-from farfield.networks.probe import fit_probe, logistic_regression, nearest_neighbours
+from farfield.networks.embedding import run_network
+from farfield.networks.knn import nearest_neighbours
+from farfield.shallow.probe import fit_probe
+from farfield.shallow.regression import one_hot, regression_path
 from tests.support import noise_images, same_weights, tiny_encoder
 
 LABELS = np.arange(120) % 3
@@ -14,13 +16,13 @@ FEATURES = (np.random.default_rng(0).normal(size=(120, 6)) + np.eye(6)[LABELS]).
 TRAIN, REST = (Labeled(rows, LABELS[rows]) for rows in np.split(np.arange(120), [80]))
 
 
-def test_logistic_regression_equals_scikit_learns():
-    weights = logistic_regression(
-        torch.tensor(FEATURES), torch.tensor(LABELS), 0.5, np.zeros((3, 7))
-    )
-    assert np.allclose(
-        weights[:, :-1], LogisticRegression(C=2).fit(FEATURES, LABELS).coef_, atol=0.02
-    )
+@pytest.mark.parametrize("count", [5, 120])
+def test_a_path_of_penalties_equals_scikit_learns_fits(count):
+    inputs, labels, Cs = FEATURES[:count], LABELS[:count], (0.2, 2, 20)
+    for C, found in zip(Cs, regression_path(inputs, one_hot(labels, 3), Cs), strict=True):
+        assert np.allclose(
+            found.weight, LogisticRegression(C=C).fit(inputs, labels).coef_, atol=0.02
+        )
 
 
 def test_knn_equals_scikit_learns():
@@ -32,11 +34,13 @@ def test_knn_equals_scikit_learns():
 def test_a_probe_becomes_a_network_with_the_same_logits():
     probe = fit_probe(FEATURES, TRAIN, REST)
     assert np.allclose(
-        embed(probe_classifier(None, probe), FEATURES), probe.logits(FEATURES), atol=1e-4
+        run_network(probe_classifier(None, probe), FEATURES), probe.logits(FEATURES), atol=1e-4
     )
 
 
 def test_probing_leaves_weights_and_batch_statistics_alone():
     encoder, images = tiny_encoder(), noise_images(6)
-    assert np.allclose(embed(encoder, images)[:1], embed(encoder, images[:1]), atol=1e-5)
+    assert np.allclose(
+        run_network(encoder, images)[:1], run_network(encoder, images[:1]), atol=1e-5
+    )
     assert same_weights(encoder, tiny_encoder())

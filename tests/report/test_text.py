@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from scipy.stats import ttest_rel
 
+from farfield.core.figures import panels, shared_legend
 from farfield.report.page import render_page
 from farfield.report.sections import Section
-from farfield.report.style import panels, shared_legend
 from farfield.report.tables import pivot
 from farfield.report.verdicts import paired_interval, what_is_exported, who_leads
 from tests.support import SEEDS

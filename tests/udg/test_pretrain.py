@@ -7,7 +7,7 @@ from farfield.core.settings import Udg
 from farfield.datasets.roles import Split
 from farfield.datasets.udg_splits import make_split
 from farfield.networks import training
-from farfield.networks.embedding import embed
+from farfield.networks.embedding import run_network
 from farfield.networks.encoders import load_encoder, save_encoder
 from farfield.networks.hog import Hog
 from farfield.networks.training import Runtime, Task
@@ -46,7 +46,9 @@ def test_a_seed_fixes_the_weights_and_they_can_be_stored(method, tmp_path):
     assert not same_weights(encoder, trained(method, seed=1)[0])
     save_encoder(tmp_path / "e", encoder)
     assert np.allclose(
-        embed(load_encoder(tmp_path / "e"), DATA.images), embed(encoder, DATA.images), atol=1e-5
+        run_network(load_encoder(tmp_path / "e"), DATA.images),
+        run_network(encoder, DATA.images),
+        atol=1e-5,
     )
 
 
@@ -94,7 +96,7 @@ def test_with_one_domain_darling_is_adco():
 @every_method
 def test_a_data_set_may_be_smaller_than_the_batch_and_the_queue(method):
     encoder, _ = trained(method, Unlabeled(DATA.images, np.arange(5), np.array([0, 0, 0, 0, 1])))
-    assert np.isfinite(embed(encoder, DATA.images)).all()
+    assert np.isfinite(run_network(encoder, DATA.images)).all()
 
 
 def test_no_batch_is_short_and_each_epoch_has_each_image_once():
@@ -135,7 +137,9 @@ def test_the_test_domain_changes_no_trained_weight(method):
         split = Split(make_split(manifest, "all_correlated", ["a"], 0))
         data = Unlabeled(images, split.rows("unlabeled"), split.domain_numbers("unlabeled"))
         encoder = trained(method, data)[0]
-        probing = Probing(embed(encoder, images), split.labeled("validation"), torch.device("cpu"))
+        probing = Probing(
+            run_network(encoder, images), split.labeled("validation"), torch.device("cpu")
+        )
         score({"linear": probing.linear}, split, Udg(fractions=[100]), 0)
         return encoder, probing.latest.weight
 
@@ -150,7 +154,7 @@ def test_hog_and_erm_carry_stripes_over_to_a_new_domain():
     manifest, rng = manifest_of(), np.random.default_rng(0)
     images = np.stack([stripes("wxyz".index(name), rng) for name in manifest["class"]])
     split = Split(make_split(manifest, "all_correlated", ["a"], 0))
-    probing = Probing(embed(Hog(), images), split.labeled("validation"), torch.device("cpu"))
+    probing = Probing(run_network(Hog(), images), split.labeled("validation"), torch.device("cpu"))
     erm = FineTuning(
         tiny_encoder(), images, TINY.but(supervised=TINY.supervised.but(steps=60)), 0, Runtime(), ""
     )

@@ -1,0 +1,94 @@
+"""Which sample of the target a path in a table of labels means."""
+
+import os
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from farfield.core.errors import FarfieldError, some_of
+from farfield.datasets.inputs import Inputs
+from farfield.datasets.manifest import name_key
+
+
+def _key(path: object) -> str:
+    return name_key(PurePosixPath(str(path).replace("\\", "/")).as_posix().replace("_", "\0"))
+
+
+class RowFinder:
+    """A path may be the one shown, any path to the file, or an ending that only one file has."""
+
+    def __init__(self, target: Inputs, base: Path = Path()) -> None:
+        """`base` is the folder of the table that the paths come from."""
+        self.target, self.base = target, base
+        self.root = os.path.abspath(target.root) if target.root else ""
+        self.exact: dict[str, int] = {}
+        # By a file's name, with and without its extension: its row, and its whole path likewise.
+        self.by_name: dict[str, list[tuple[int, str]]] = {}
+        self.by_stem: dict[str, list[tuple[int, str]]] = {}
+        for row, item in enumerate([] if target.are_features else target.items):
+            if isinstance(item, Path):
+                self.exact.setdefault(target.names[row], row)
+                self.exact.setdefault(file := os.path.abspath(item), row)
+                self.by_name.setdefault(_key(item.name), []).append((row, file))
+                stem = os.path.splitext(file)[0]
+                self.by_stem.setdefault(_key(item.stem), []).append((row, stem))
+
+    def find(self, path: str, row: str, origin: str) -> int | None:
+        """The row that a line of the table names; None if the target has no such file."""
+        if path:
+            found = (self._by_path(each, origin) for each in _spellings(path.replace("\\", "/")))
+            return next((each for each in found if each is not None), None)
+        if not re.fullmatch(r"\d+(\.0)?", row) or int(float(row)) >= len(self.target):
+            raise FarfieldError(
+                f"{origin}: needs a path, or a row from 0 to {len(self.target) - 1}, not {row!r}"
+            )
+        return int(float(row))
+
+    def _inside(self, path: str) -> str:
+        """A table may have been written elsewhere: what follows the target folder's name counts."""
+        if not self.root:
+            return path
+        return f"/{path}".rpartition(f"/{os.path.basename(self.root)}/")[2].lstrip("/")
+
+    def _by_path(self, path: str, origin: str) -> int | None:
+        whole = (os.path.abspath(os.path.join(base, path)) for base in (self.root, self.base, ""))
+        for spelling in (path, *whole, os.path.join(self.root, self._inside(path))):
+            if spelling in self.exact:
+                return self.exact[spelling]
+        ending = "/" + _key(self._inside(path))
+        for files in (self.by_name, self.by_stem):
+            twins = files.get(ending.rpartition("/")[2], [])
+            rows = [row for row, file in twins if _key(file).endswith(ending)]
+            if len(rows) > 1:
+                names = some_of([self.target.names[row] for row in rows], 3)
+                raise FarfieldError(f"{origin}: {path!r} could be {names}")
+            if rows:
+                return rows[0]
+        return None
+
+    def explain_absence(self, path: str) -> str:
+        inside = self._inside(path.replace("\\", "/"))
+        twins = [row for row, _ in self.by_name.get(_key(inside).rpartition("/")[2], [])]
+        shown = map(self.target.names.__getitem__, twins or range(len(self.target)))
+        names = {name[-len(inside) - 4 :]: name for name in shown}
+        near = [names[name] for name in get_close_matches(inside, names, 1, 0.3) if name]
+        return f"the target has no {path!r}" + "".join(f"; the nearest is {n!r}" for n in near)
+
+
+def _spellings(path: str) -> Iterator[str]:
+    """The path itself, and then what it was before a labeling program took the file in."""
+    yield path
+    if "?d=" in path:  # Label Studio's local files
+        yield unquote(path.partition("?d=")[2])
+    elif address := re.match(r"\w+://[^/]*([^?#]*)", path):
+        yield unquote(address[1])
+    elif "%" in path:
+        yield unquote(path)
+    name = unquote(path.rpartition("/")[2])
+    if uploaded := re.fullmatch(r"[0-9a-f]{8}-(.+)", name):  # Label Studio's uploads
+        yield uploaded[1]
+        yield uploaded[1].replace("_", " ")
+    if exported := re.fullmatch(r"(.+)_(\w+)\.rf\.\w+\.\w+", name):  # Roboflow's exports
+        yield f"{exported[1]}.{exported[2]}"

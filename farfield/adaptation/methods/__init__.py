@@ -1,1 +1,0 @@
-"""The methods that `farfield adapt` adds, one in each file."""

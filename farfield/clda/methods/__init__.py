@@ -1,1 +1,0 @@
-"""The few-shot methods that train a network, one in each file."""

@@ -1,0 +1,27 @@
+"""From what a method learned in a comparison to a model that labels new files."""
+
+from typing import Any
+
+from farfield.core.errors import FarfieldError
+from farfield.datasets.training_set import Head, Representation
+from farfield.features.featurizer import Featurizer, GivenFeatures
+from farfield.features.images import ImageFeaturizer
+from farfield.features.pixels import Images
+from farfield.features.representations import Features
+from farfield.models.features import FeatureModel
+from farfield.networks.classifiers import Classifier
+
+
+def model_of(
+    samples: Representation, head: Head, classes: list[str], about: dict[str, Any]
+) -> FeatureModel:
+    if isinstance(head, Classifier) and head.encoder:
+        return FeatureModel.of_network(head, classes, about)
+    featurizer: Featurizer
+    if isinstance(samples, Images):
+        featurizer = ImageFeaturizer(samples.feature_encoder())
+    elif isinstance(samples, Features):
+        featurizer = GivenFeatures(samples.features.shape[1])
+    else:
+        raise FarfieldError("a model of bare distances could not measure a new sample")
+    return FeatureModel.of(featurizer, head, samples, classes, about)

@@ -1,0 +1,90 @@
+"""What turns samples into named views, and its simplest kind: features that the user has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from farfield.core.errors import FarfieldError
+from farfield.core.storage import Arrays
+from farfield.datasets.inputs import Inputs, Picture
+from farfield.datasets.training_set import Views
+from farfield.features.windows import WindowScorer
+from farfield.networks.encoders import Encoder
+
+MAIN = "features"  # the view that methods get as `data.features`
+Causes = dict[int, str]  # why each unreadable sample is so, by its place
+Classify = Callable[[Views], tuple[np.ndarray, float]]  # one sample's scores and `unfamiliar`
+
+
+class Featurizer(ABC):
+    """Computes samples' views, caches them, and stores itself in a model's file."""
+
+    kind: ClassVar[str] = "images"  # which files of a folder it reads
+    noun: ClassVar[str] = "images"  # what messages call its samples
+    encoder: Encoder | None = None  # the backbone behind the main view
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """Of the main view."""
+
+    @abstractmethod
+    def views(self, samples: list[Picture], device: torch.device) -> tuple[Views, Causes]:
+        """The views of the samples that can be read."""
+
+    @abstractmethod
+    def pack(self) -> tuple[Arrays, dict[str, Any]]:
+        """Its part of a model's arrays and description."""
+
+    def read(self, inputs: Inputs, device: torch.device) -> tuple[Views, Causes]:
+        """As `views`. An array of features is taken for the main view."""
+        if not isinstance(inputs.items, np.ndarray):
+            return self.views(inputs.items, device)
+        if inputs.items.shape[1] != self.width:
+            raise FarfieldError(
+                f"this model takes {self.width} features, not {inputs.items.shape[1]}"
+            )
+        return {MAIN: inputs.items}, {}
+
+    def fitted(
+        self, inputs: Inputs, is_target: np.ndarray, device: torch.device, seed: int
+    ) -> "Featurizer":
+        """The featurizer to use on these domains, if it learns from them. It sees no label."""
+        return self
+
+    def preview(self, sample: Picture, size: int) -> np.ndarray | None:
+        """An RGB picture of the sample for a person to look at, at most `size` px a side."""
+        return None
+
+    def trainable(self) -> Encoder | None:
+        """The backbone, if training it on the samples' pixels is possible."""
+        return None
+
+    def window_scorer(self, classify: Classify, device: torch.device) -> WindowScorer:
+        raise FarfieldError("a timeline needs a model of clips, and this is one of images")
+
+
+@dataclass
+class GivenFeatures(Featurizer):
+    """The user's own features. A DataFrame's columns are matched by their names."""
+
+    count: int
+    columns: list[str] | None = None
+    noun = "samples"
+
+    @property
+    def width(self) -> int:
+        return self.count
+
+    def read(self, inputs: Inputs, device: torch.device) -> tuple[Views, Causes]:
+        return super().read(inputs.with_columns(self.columns), device)
+
+    def views(self, samples: list[Picture], device: torch.device) -> tuple[Views, Causes]:
+        raise FarfieldError("this model was fitted on features, and takes an array of them")
+
+    def pack(self) -> tuple[Arrays, dict[str, Any]]:
+        return {}, {"architecture": None, "columns": self.columns}

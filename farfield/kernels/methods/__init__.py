@@ -1,1 +1,0 @@
-"""The methods on distances, one in each file."""

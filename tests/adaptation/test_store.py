@@ -1,0 +1,207 @@
+"""No round loses a label."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import farfield
+from farfield.adaptation.store import Entry, LabelStore
+from farfield.cli import main
+from farfield.core.tables import read_table, write_table
+from tests.adaptation.conftest import CLASSES
+
+
+class Home:
+    """A target of 12 images, and a result that holds labels for six of them."""
+
+    def __init__(self, folders, root):
+        self.source, self.target, self.out = folders[0], root / "new", root / "result"
+        self.target.mkdir()
+        for file in sorted(folders[1].rglob("*.png"))[:12]:
+            shutil.copy(file, self.target)
+        self.table = self.out / "labels_used.csv"
+        self.round(self.labels(range(6)))
+
+    def labels(self, rows):
+        return {f"{row:02}.png": CLASSES[row % 3] for row in rows}
+
+    def adapt(self, labels=None, target=None, **options):
+        options = {"backbone": "hog", "earlier": self.out} | options
+        return farfield.adapt(self.source, target or self.target, labels, **options)
+
+    def round(self, labels=None, target=None, **options):
+        (result := self.adapt(labels, target, **options)).save(self.out)
+        return result.metrics()["train_labels"]
+
+    def command(self, *more):
+        folders = self.source, self.target, "--out", self.out
+        main(list(map(str, ["adapt", *folders, "--backbone", "hog", *more])))
+
+    def stored(self):
+        return len(read_table(self.table))
+
+
+@pytest.fixture
+def home(folders, tmp_path):
+    return Home(folders, tmp_path)
+
+
+def test_a_round_on_a_part_of_the_target_keeps_the_other_labels(home):
+    assert home.round(target=sorted(home.target.iterdir())[4:]) == 2
+    assert (home.stored(), home.round()) == (6, 6)
+
+
+def test_saving_without_the_earlier_labels_keeps_them_and_says_so(home, caplog):
+    assert home.round(home.labels([7]), earlier=None) == 1
+    assert "did not learn from" in caplog.text and home.round() == 7
+
+
+def test_labels_follow_a_result_into_another_folder(home, tmp_path):
+    home.adapt(target=sorted(home.target.iterdir())[4:]).save(tmp_path / "other")
+    assert home.adapt(earlier=tmp_path / "other").metrics()["train_labels"] == 6
+
+
+def test_a_file_that_is_unreadable_for_one_round_keeps_its_label(home):
+    content = (file := home.target / "00.png").read_bytes()
+    file.write_bytes(content[:20])
+    assert home.round(skip_unreadable=True) == 5
+    file.unlink()
+    (home.target / "back.png").write_bytes(content)
+    assert (home.round(), home.stored()) == (6, 6)
+
+
+def test_files_with_new_metadata_keep_their_labels_by_path(home, caplog):
+    (note := Image.Exif())[270] = "seen"
+    for file in home.target.iterdir():
+        Image.open(file).copy().save(file, exif=note)
+    assert (home.round(), home.stored()) == (6, 6) and "by their paths" in caplog.text
+    assert home.round(target=home.target.rename(home.target.with_name("moved"))) == 6
+    assert home.stored() == 6
+
+
+def test_files_that_swap_names_take_their_labels_along(home):
+    first, second, spare = (home.target / name for name in ("00.png", "01.png", "spare"))
+    first.rename(spare), second.rename(first), spare.rename(second)
+    home.round()
+    assert read_table(home.table)["class"].tolist()[:3] == [CLASSES[1], CLASSES[0], CLASSES[2]]
+
+
+def test_two_runs_into_one_folder_keep_each_others_labels_and_corrections(home):
+    first = home.adapt(home.labels([6]) | {"00.png": CLASSES[1]})
+    second = home.adapt(home.labels([7]) | {"06.png": ""})
+    first.save(home.out)
+    second.save(home.out)
+    assert home.stored() == 8 and read_table(home.table)["class"][0] == CLASSES[1]
+
+
+def test_many_writers_lose_nothing(tmp_path):
+    def write(number):
+        LabelStore(tmp_path).add([Entry(f"{number:064x}", "", number, "a", "train")])
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(40)))
+    assert sorted(entry.row for entry in LabelStore(tmp_path).current()) == list(range(40))
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.sampled_from(["", "007", "=a", 'b,"c"', "NA"]))))
+def test_the_store_follows_a_dict_and_its_history_only_grows(tmp_path_factory, changes):
+    store, expected, before = LabelStore(tmp_path_factory.mktemp("store")), {}, b""
+    for row, name in changes:
+        store.add([Entry(f"{row:064x}", f"{row}.png", row, name, "train")])
+        store.write_table(store.table)
+        assert store.history.read_bytes().startswith(before)
+        expected[row], before = name, store.history.read_bytes()
+    expected = {row: name for row, name in expected.items() if name}
+    assert {entry.row: entry.name for entry in store.current()} == expected
+    store.history.unlink(missing_ok=True)
+    assert {entry.row: entry.name for entry in store.current()} == expected
+
+
+def test_an_empty_class_withdraws_and_forgetting_keeps_a_copy(home, capsys):
+    assert (home.round({"00.png": "", "01.png": CLASSES[1]}), home.stored()) == (5, 5)
+    home.command("--forget-labels")
+    assert "labels_forgotten_1.csv" in capsys.readouterr().out and home.round() == 0
+    assert home.round(home.out / "labels_forgotten_1.csv") == 5
+
+
+@pytest.mark.parametrize("fault", [Path.unlink, lambda file: file.write_bytes(b"damaged")])
+def test_a_moved_or_damaged_model_does_not_lock_the_folder(home, fault):
+    fault(home.out / "model.safetensors")
+    assert home.round() == 6 and farfield.load(home.out).classes
+
+
+def test_the_label_of_an_absent_file_is_a_warning_and_waits_for_the_file(home, folders, caplog):
+    assert home.round(home.labels([6, 13])) == 7 and "the target has no '13.png'" in caplog.text
+    shutil.copy(folders[1] / "2026/13.png", home.target)
+    assert (home.round(), home.stored()) == (8, 8)
+
+
+def test_a_filled_to_label_csv_is_taken_after_the_target_changed(home, folders):
+    asked = read_table(file := home.out / "to_label.csv")
+    write_table(file, asked.assign(**{"class": np.array(CLASSES)[asked["row"] % 3]}))
+    shutil.copy(folders[1] / "2026/13.png", home.target / "0.png")
+    Path(asked["path"][0]).unlink()
+    home.command("--labels", file)
+    assert home.stored() == 6 + len(asked)
+
+
+def test_edits_of_the_table_count_in_any_letter_case(home):
+    table = read_table(home.table)
+    table.loc[0, "purpose"], table.loc[1, "class"] = "Check", ""
+    table.to_csv(home.table, sep=";", index=False)
+    assert home.round() == 4 and home.adapt().accuracy.count == 1
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda text: b"", lambda text: text[:-30], lambda text: b"\xff\xfe" + text, bytes.swapcase],
+)
+def test_a_damaged_table_is_made_again_from_the_history_or_named(home, spoil, caplog):
+    home.table.write_bytes(damaged := spoil(home.table.read_bytes()))
+    history = (home.out / "label_history.jsonl").rename(home.out / "away")
+    with pytest.raises(farfield.FarfieldError, match="labels_used.csv is damaged"):
+        home.adapt()
+    history.rename(home.out / "label_history.jsonl")
+    assert (home.round(), home.stored()) == (6, 6) and "is damaged" in caplog.text
+    assert (home.out / "labels_damaged_1.csv").read_bytes() == damaged
+
+
+def test_a_torn_line_of_the_history_is_mended_from_the_table(home):
+    (file := home.out / "label_history.jsonl").write_bytes(file.read_bytes()[:-40])
+    assert home.round(home.labels([6])) == 7
+    home.table.unlink()
+    assert home.round() == 7
+
+
+def test_a_later_version_is_refused(home):
+    pd.read_csv(home.table).assign(version=99).to_csv(home.table, index=False)
+    with pytest.raises(farfield.FarfieldError, match="a later Farfield"):
+        home.adapt()
+
+
+@pytest.mark.parametrize("name", ["predictions.csv", "index.html", "model.safetensors"])
+def test_a_file_that_cannot_be_replaced_leaves_the_old_result_whole(home, name, monkeypatch):
+    def files():
+        kept = ("label_history.jsonl", ".lock")
+        return {
+            file.name: file.read_bytes() for file in home.out.iterdir() if file.name not in kept
+        }
+
+    def replace(self, target):
+        if target == home.out / name:
+            raise PermissionError(13, "Permission denied")
+        return plain(self, target)
+
+    before, plain = files(), Path.replace
+    (home.out / ".partial-7ffffff0-0123abcd-predictions.csv").write_text("of a killed run")
+    with monkeypatch.context() as patch, pytest.raises(farfield.FarfieldError, match="close it"):
+        patch.setattr(Path, "replace", replace)
+        home.round(home.labels([6]))
+    assert files() == before and home.round() == 7

@@ -21,6 +21,7 @@ import farfield
 from benchmarks.interest_points import wandering_patches
 from benchmarks.markdown import markdown
 from benchmarks.measuring import timed
+from farfield.adaptation.domains import Domains
 from farfield.adaptation.labels import Label
 from farfield.adaptation.learner import Learner
 from farfield.core.files import user_cache
@@ -48,7 +49,9 @@ def adapt(name: str, backbone: str | None = None) -> None:
     clips, records = clips_of(name), []
     for pair, method in product(permutations(clips["domain"].unique(), 2), METHODS):
         source, target = (clips[clips["domain"] == domain] for domain in pair)
-        learner = Learner((source["file"], source["class"]), target["file"], method, backbone)
+        learner = Learner(
+            Domains.open((source["file"], source["class"]), target["file"]), method, backbone
+        )
         draws = [Split(make_shot_split(clips, pair, 3, (0, draw))) for draw in range(5)]
         for count, shots in [(0, []), *((3, split.rows("labeled")) for split in draws)]:
             rows = target.index.get_indexer(pd.Index(shots))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from farfield.methods.bases.few_shot import FewShotMethod as FewShotMethod
     from farfield.models.base import Model as Model
     from farfield.models.base import UnreadableFilesError as UnreadableFilesError
+    from farfield.models.drift import drift as drift
     from farfield.models.loading import load as load
     from farfield.timelines.events import timeline as timeline
 
@@ -38,6 +39,7 @@ _HOMES = {
     "adapt": "adaptation.adapting",
     "compare": "experiments.comparing",
     "compare_unseen": "experiments.comparing",
+    "drift": "models.drift",
     "embed": "features.choosing",
     "load": "models.loading",
     "timeline": "timelines.events",

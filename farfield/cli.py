@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import farfield
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import FarfieldError, check_onnx
 
 # Each command imports what it needs itself, since pandas takes a second and torch several.
 _DEVICES = "auto, cpu, cuda, cuda:N or mps"
+DRIFTED = 3  # an exit status; 1 is an error, and 2 a wrong command line
 _DATA = ("images", "videos", "features")
 _FORMER = {
     "load": "farfield",
@@ -66,10 +67,12 @@ def _adapt(arguments: argparse.Namespace) -> None:
             earlier=None if arguments.forget_labels else out,
             skip_unreadable=arguments.skip_unreadable,
             device=arguments.device,
+            **{key: vars(arguments)[key] for key in ("shares", "classes", "accuracy")},
+            recall=",".join(arguments.recall) or None,
         )
     if arguments.forget_labels and (copy := LabelStore(out).forget()):
         print(f"The earlier labels are no longer used. A copy of them is in {copy}.")
-    result.save(out, arguments.to_label, arguments.check)
+    result.save(out, arguments.to_label, arguments.check, arguments.sample)
     print(
         *result.summary, f"Open {out / 'index.html'} to look at the result, and to label.", sep="\n"
     )
@@ -141,9 +144,29 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
     add("--out", type=Path, default=Path("result"), metavar="DIR", help="default: result")
     add("--labels", metavar="CSV", help="target labels: path, class and optionally purpose")
     add("--method", default="auto", help="such as pooled, coral or finetune; default: auto")
-    add("--backbone", help="a model's name or path; default: DINOv2-small or X-CLIP")
+    add(
+        "--backbone",
+        help="`fast`, or a model's name or path; default: DINOv2-small with SigLIP 2, or X-CLIP",
+    )
+    add("--classes", metavar="NAMES", help="such as cat,dog, or a table of class and description")
+    add("--shares", help="the target's class shares: even, source, or such as ok=0.9,cracked=0.1")
+    add(
+        "--recall",
+        action="append",
+        default=[],
+        metavar="CLASS=SHARE",
+        help="lower this class's threshold until this share of it is found",
+    )
+    add(
+        "--accuracy",
+        metavar="SHARE",
+        help="mark answers for review until the rest is this accurate",
+    )
     add("--to-label", type=_natural, metavar="N", help="images to suggest; default: 3 a class")
-    add("--check", type=_natural, default=30, metavar="N", help="random ones besides; default: 30")
+    add(
+        "--sample", type=_natural, metavar="N", help="random ones to train and measure; default: 30"
+    )
+    add("--check", type=_natural, metavar="N", help="random ones that only measure; default: 0")
     add(
         "--new-class",
         action="append",
@@ -175,7 +198,16 @@ def _predict(arguments: argparse.Namespace) -> None:
 
 
 def _onnx(arguments: argparse.Namespace) -> None:
-    farfield.load(arguments.model).to_onnx(arguments.output)
+    check_onnx()
+    farfield.load(arguments.model).to_onnx(arguments.output, arguments.all_outputs)
+
+
+def _drift(arguments: argparse.Namespace) -> None:
+    print(
+        found := farfield.drift(farfield.load(arguments.model, arguments.device), arguments.files)
+    )
+    if found.drifted:
+        sys.exit(DRIFTED)
 
 
 def _doctor(arguments: argparse.Namespace) -> None:
@@ -223,7 +255,18 @@ def _parser() -> argparse.ArgumentParser:
     onnx = commands.add_parser("onnx", help="write an image model as ONNX")
     onnx.add_argument("model", metavar="MODEL", help=model_help)
     onnx.add_argument("output", metavar="FILE")
+    onnx.add_argument(
+        "--all-outputs", action="store_true", help="add class, unfamiliar and review to the scores"
+    )
     onnx.set_defaults(run=_onnx)
+
+    drift = commands.add_parser(
+        "drift", help=f"check whether new files differ from a model's target; if so, exit {DRIFTED}"
+    )
+    drift.add_argument("model", metavar="MODEL", help=model_help)
+    drift.add_argument("files", nargs="+", metavar="FILES", help="files, or folders of them")
+    drift.add_argument("--device", default="cpu", help=f"{_DEVICES}; default: cpu")
+    drift.set_defaults(run=_drift)
 
     doctor = commands.add_parser("doctor", help="name the device and versions, and test them")
     doctor.add_argument("--device", default="auto", help=f"{_DEVICES}; default: auto")

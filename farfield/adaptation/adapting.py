@@ -1,14 +1,17 @@
 """From a labeled source and a barely labeled target to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from farfield.adaptation.arrivals import read_arrivals
+from farfield.adaptation.domains import Domains
 from farfield.adaptation.keeping import Round, earlier_labels
 from farfield.adaptation.label_tables import read_labels
 from farfield.adaptation.learner import Learner
 from farfield.adaptation.result import Adaptation
 from farfield.adaptation.store import LabelStore
+from farfield.adaptation.wishes import Wishes
 from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.models.base import PathName
 
@@ -25,6 +28,10 @@ def adapt(
     earlier: PathName | None = None,
     skip_unreadable: bool = False,
     device: str = "auto",
+    shares: str | Mapping[Any, float] | None = None,
+    classes: Any = None,
+    recall: str | Mapping[Any, float] | None = None,
+    accuracy: float | None = None,
 ) -> Adaptation:
     """Make a classifier for a target domain from a labeled source, and any target labels.
 
@@ -35,14 +42,15 @@ def adapt(
     target : a folder, archive or table, or a sequence of paths, PIL images or uint8 arrays
         Or a 2-D float array of features: the source's must then be features too.
     labels : a table's path, a DataFrame, or a mapping from path or row number to class, optional
-        A table has `path` (or `row`), `class` and optionally `purpose`. A label trains, unless its
-        purpose is "check": then it only measures the accuracy. Class folders in the target are
-        labels too.
+        A table has `path` (or `row`), `class`, and optionally `purpose` and `group`. A label's
+        purpose is "train", "sample" if it was drawn at random and so measures the accuracy too, or
+        "check" if it only measures. Class folders in the target are labels too.
     method : str or FewShotMethod
-        "auto" chooses. Others are "source_only", "pooled", "centring", "coral", "self_training",
-        "finetune", and those of the few-shot comparison.
+        Others are "source_only", "pooled", "centring", "coral", "self_training", "finetune", and
+        those of the few-shot comparison.
     backbone : str, optional
-        As in `embed`. Clips get motion words too, and with "none" only those.
+        As in `embed`. The default for images is DINOv2-small with SigLIP 2, and "fast" is the first
+        alone. Clips get motion words too, and with "none" only those.
     seed : int
     new_classes : sequence of str
         Classes that only the target has. Name those that look like a misspelling of another.
@@ -52,6 +60,13 @@ def adapt(
         Leave out the files that can't be read, with a warning.
     device : str
         "auto", "cpu", "cuda", "cuda:N" or "mps".
+    shares : "even", "source", or a mapping from class to share, optional
+        The target's class shares, if you know them. By default nothing is assumed.
+    classes : names, a mapping from class to a description in words, or a table's path, optional
+    recall : mapping from class to share, optional
+        The share of that class's samples that must be given that class.
+    accuracy : float, optional
+        How often the answers that are not marked `review` must be right.
 
     Returns
     -------
@@ -62,19 +77,21 @@ def adapt(
     >>> import numpy as np, farfield
     >>> source = np.tile(np.eye(2), (30, 1)) + np.random.default_rng(0).normal(0, 0.05, (60, 2))
     >>> result = farfield.adapt((source, ["cat", "dog"] * 30), source + 0.3, labels={0: "cat"})
-    >>> result.method, result.predictions["class"][:4].tolist()
-    ('self_training', ['cat', 'dog', 'cat', 'dog'])
+    >>> result.predictions["class"][:4].tolist()
+    ['cat', 'dog', 'cat', 'dog']
     """
+    wishes, domains = Wishes.read(shares, recall, accuracy), Domains.open(source, target, classes)
     learner = Learner(
-        source, target, method, backbone, seed, skip_unreadable=skip_unreadable, device=device
+        domains, method, backbone, seed, wishes, skip_unreadable=skip_unreadable, device=device
     )
     new_classes, round_ = [new_classes] if isinstance(new_classes, str) else new_classes, Round()
     if earlier:
         round_.earlier = LabelStore(Path(earlier).expanduser())
-        round_.inherited = earlier_labels(round_.earlier, learner.target)
+        round_.inherited = earlier_labels(round_.earlier, domains.target)
+        domains.arrivals = read_arrivals(round_.earlier.folder, domains.target)
     if labels is not None:
-        known = {*learner.classes, *new_classes, *(each.name for each in round_.inherited.values())}
-        round_.given = read_labels(labels, learner.target, known)
+        known = {*domains.classes, *new_classes, *(each.name for each in round_.inherited.values())}
+        round_.given = read_labels(labels, domains.target, known)
     result = learner.fit(round_.inherited | round_.given.labels, new_classes)
     result._round = round_
     return result

@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 def entry_of(target: Inputs, row: int, label: Label) -> Entry:
     file = os.path.abspath(item) if isinstance(item := target.items[row], Path) else ""
-    return Entry(target.keys[row], target.names[row], row, label.name, label.purpose, file)
+    return Entry(
+        target.keys[row], target.names[row], row, label.name, label.purpose, label.group, file
+    )
 
 
 def match_entries(entries: list[Entry], target: Inputs) -> dict[int, Entry]:
@@ -100,14 +102,14 @@ class Round:
         for row, label in wanted.items():
             old, new = held.get(row), entry_of(target, row, label)
             if old and row not in readable:  # Its content may yet come back as it was.
-                new = old.but(name=label.name, purpose=label.purpose)
+                new = old.but(name=label.name, purpose=label.purpose, group=label.group)
             if old and old.key != new.key:
                 changes.append(old.but(name=""))
             changes += [new] if new != old else []
         stored = {(entry.path, entry.name) for entry in standing}
         for path, label in self.given.absent.items():
             if (path, label.name) not in stored:
-                changes.append(Entry("", path, None, label.name, label.purpose))
+                changes.append(Entry("", path, None, label.name, label.purpose, label.group))
         # Withdrawals come first, since two files may have swapped their names.
         store.add(sorted(changes, key=lambda entry: bool(entry.name)))
         if unused := held.keys() - spelled.keys() - self.given.labels.keys():

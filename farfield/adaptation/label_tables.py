@@ -51,7 +51,8 @@ def read_labels(given: Any, target: Inputs, classes: Collection[str]) -> GivenLa
         if not (path or row or record["class"]):
             continue
         new = record.get("new class", "").casefold() in ("yes", "true", "1", "x")
-        label = Label(record["class"], read_purpose(record.get("purpose", ""), origin), new, origin)
+        purpose = read_purpose(record.get("purpose", ""), origin)
+        label = Label(record["class"], purpose, new, origin, record.get("group", ""))
         if (number := finder.find(path, row, origin)) is not None:
             sample = f"{origin}: {target.names[number] or f'row {number}'}"
             found.labels[number] = _agreed(found.labels.get(number, label), label, sample)

@@ -11,7 +11,8 @@ from farfield.datasets.inputs import Inputs
 from farfield.datasets.manifest import NO_CLASS, name_key
 
 log = logging.getLogger(__name__)
-TRAIN, CHECK = PURPOSES = "train", "check"
+# A sample label is random like a check label, and also trains.
+TRAIN, CHECK, SAMPLE = PURPOSES = "train", "check", "sample"
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Label:
     purpose: str = TRAIN
     new: bool = field(default=False, compare=False)  # the user says that it is no misspelling
     origin: str = field(default="", compare=False)  # where it was read, for messages
+    group: str = ""  # such as the part that several photographs show
 
 
 Labels = dict[int, Label]  # by the target's row
@@ -31,12 +33,12 @@ def read_purpose(text: str, origin: str) -> str:
 
 
 def folder_labels(target: Inputs, classes: Collection[str]) -> Labels:
-    """Folders count as classes only if one of them has the name of a source class."""
+    """Folders count as classes only if one of them has a known class's name, or none is known."""
     named, known = set(target.classes) - {NO_CLASS}, set(map(name_key, classes))
-    if target.classes_are_folders and not set(map(name_key, named)) & known:
+    if target.classes_are_folders and known and not set(map(name_key, named)) & known:
         if named:
             log.warning(
-                "the target's folders are not read as labels, since none is a source class: %s",
+                "the target's folders are not read as labels, since none is a known class: %s",
                 some_of(sorted(named), 3),
             )
         return {}

@@ -2,26 +2,32 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from farfield.adaptation.fitting import ON_FEATURES, fit_model, named_method
-from farfield.adaptation.labels import TRAIN, Label, Labels, folder_labels, in_known_spelling
+from farfield.adaptation.domains import Domains
+from farfield.adaptation.fitting import ON_FEATURES, Fitted, fit_model, named_method
+from farfield.adaptation.labels import (
+    CHECK,
+    SAMPLE,
+    Label,
+    Labels,
+    folder_labels,
+    in_known_spelling,
+)
 from farfield.adaptation.result import Adaptation
-from farfield.adaptation.sources import open_sources
+from farfield.adaptation.wishes import Wishes
 from farfield.core.errors import FarfieldError
-from farfield.datasets.inputs import Inputs, join_inputs, open_inputs
-from farfield.datasets.kinds import kind_of
 from farfield.datasets.manifest import sorted_names
-from farfield.datasets.training_set import TrainingSet
-from farfield.features.choosing import DEFAULT_BACKBONES, featurizer_for
-from farfield.features.featurizer import MAIN, Featurizer
+from farfield.datasets.training_set import Head, KnownScores, TrainingSet
+from farfield.features.choosing import DEFAULT_BACKBONES, FAST, featurizer_for
+from farfield.features.featurizer import MAIN, Featurizer, GivenFeatures
 from farfield.features.representations import Features
 from farfield.methods.bases.few_shot import FewShotMethod
+from farfield.models.features import FeatureModel
 from farfield.networks.devices import choose_device
 from farfield.networks.training import Runtime
 
@@ -34,101 +40,123 @@ class Described:
 
     featurizer: Featurizer
     samples: Features
-    target_rows: np.ndarray  # the readable samples' numbers
-    source_rows: np.ndarray
+    rows: np.ndarray  # the readable samples' numbers: the source's, and then the target's
 
 
 class Learner:
-    """An opened source and target. Their views are computed in the first `fit`, and then kept.
-
-    Samples have one numbering: the target's rows, and after them the source's.
-    """
+    """The domains' views are computed in the first `fit`, and then kept."""
 
     def __init__(
-        self, source: Any, target: Any, method: str | FewShotMethod = "auto",
-        backbone: str | None = None, seed: int = 0, *, skip_unreadable: bool = False,
+        self, domains: Domains, method: str | FewShotMethod = "auto", backbone: str | None = None,
+        seed: int = 0, wishes: Wishes | None = None, *, skip_unreadable: bool = False,
         device: str = "auto",
     ) -> None:  # fmt: skip
-        self.method, self.runtime = named_method(method), Runtime(choose_device(device))
+        self.domains, self.method, self.wishes = domains, named_method(method), wishes or Wishes()
         self.backbone, self.seed, self.skip_unreadable = backbone, seed, skip_unreadable
-        self.kind = kind_of(source)
-        self.source = open_sources(source, self.kind)
-        self.classes = sorted_names(self.source.classes)
-        self.target = open_inputs(target, self.kind, self.classes).with_columns(self.source.columns)
-        _check_alike(self.source, self.target)
-        self.in_folders = folder_labels(self.target, self.classes)
-        self._latest: TrainingSet | None = None
+        self.runtime = Runtime(choose_device(device))
+        self.in_folders = folder_labels(domains.target, domains.classes)
+        self._unlabeled: TrainingSet | None = None  # holds the work that needs no target label
+        if not self.method.reads_views and not len(domains.source):
+            raise FarfieldError(f"{self.method.name} needs a source: without one, use auto")
+        if not self.method.reads_views and self.wishes.shares:
+            log.warning("%s takes no class shares: only auto does", self.method.name)
 
     def fit(self, labels: Mapping[int, Label], new_classes: Iterable[str] = ()) -> Adaptation:
         """A model from these labels, and from the target's class folders where there is none."""
         named = {row: label for row, label in labels.items() if label.name}
-        spelled = in_known_spelling(self.in_folders | named, self.classes, new_classes)
-        data = self._training_set(spelled)
-        fitted = fit_model(self.method, data, self.described.featurizer, self.everything)
-        name = None if self.source.are_features else self.backbone or DEFAULT_BACKBONES[self.kind]
+        spelled = in_known_spelling(self.in_folders | named, self.domains.classes, new_classes)
+        data, groups = self.training_set(spelled), self._groups(spelled)
+        fit = partial(
+            fit_model, self.method, domains=self.domains, wishes=self.wishes, groups=groups
+        )
+        fitted = fit(data, self.described.featurizer)
+        if len(data.samples.views) > 1:
+            fitted.model.plain = cache(partial(_on_main_view, fit, data))
+        result = Adaptation(fitted, self.domains, spelled, set(named))
         fitted.model.about = {
             "line": "deploy",
-            "method": fitted.method,
-            "backbone": name and str(name),
-            "calibrated": fitted.calibrated,
+            "method": self.method.name,
+            "backbone": self._backbone_name(),
+            "calibrated": result.calibrated,
             "seed": self.seed,
         }
-        return Adaptation(fitted, self.source, self.target, spelled, set(named))
-
-    @property
-    def everything(self) -> Inputs:
-        return join_inputs([self.target, self.source])
+        return result
 
     @cached_property
     def described(self) -> Described:
-        inputs, device = self.everything, self.runtime.device
-        is_target = np.arange(len(inputs)) < len(self.target)
-        featurizer = featurizer_for(self.source, self.kind, self.backbone)
+        domains, inputs, device = self.domains, self.domains.everything, self.runtime.device
+        is_target = np.arange(len(inputs)) < len(domains.target)
+        featurizer = featurizer_for(inputs, domains.kind, self.backbone, self.method.reads_views)
         featurizer = featurizer.fitted(inputs, is_target, device, self.seed)
         views, causes = featurizer.read(inputs, device)
         readable = ~np.isin(np.arange(len(inputs)), list(causes))
         if causes:
             message = inputs.name_unreadable(causes)
-            if not (readable[is_target].any() and readable[~is_target].any()):
+            if set(is_target[readable]) != set(is_target):
                 raise FarfieldError(message)
             if not self.skip_unreadable:
                 raise FarfieldError(f"{message}. Mend them, or pass --skip-unreadable")
             log.warning("left out, since %s", message)
             views = {name: _spread_out(view, readable) for name, view in views.items()}
-        samples = Features(views[MAIN], recipe=ON_FEATURES, runtime=self.runtime, all_views=views)
-        samples.has_motion_words = featurizer.kind == "videos"
-        rows = (np.flatnonzero(readable & domain) for domain in (is_target, ~is_target))
-        return Described(featurizer, samples, *rows)
+        samples = Features(views[MAIN], True, ON_FEATURES, self.runtime, views, featurizer.weights)
+        rows = [np.flatnonzero(readable & domain) for domain in (~is_target, is_target)]
+        return Described(featurizer, samples, np.concatenate(rows))
 
-    def _training_set(self, labels: Labels) -> TrainingSet:
-        described = self.described
-        rows = np.r_[described.source_rows, described.target_rows]
-        names = np.array([""] * len(self.target) + self.source.classes, object)
-        for row, label in labels.items():
-            names[row] = label.name if label.purpose == TRAIN else ""
-        if len(classes := sorted_names(names[rows])) < 2:
-            raise FarfieldError(f"two or more classes are needed, and there is only {classes[0]!r}")
-        numbers = pd.Index(classes).get_indexer(pd.Index(names[rows]))  # -1 for no class
-        if self._latest is None or self._latest.classes != classes:
-            is_target = rows < len(self.target)
-            self._latest = TrainingSet(
-                described.samples, classes, rows, numbers, is_target, seed=self.seed
+    def training_set(self, labels: Labels) -> TrainingSet:
+        domains = self.domains
+        training = {row: label.name for row, label in labels.items() if label.purpose != CHECK}
+        classes = sorted_names([*domains.classes, *training.values()])
+        if len(classes) < 2:
+            only = (
+                f"there is only {classes[0]!r}" if classes else "give a source, classes or labels"
             )
-        return self._latest.relabeled(numbers)
+            raise FarfieldError(f"two or more classes are needed, and {only}")
+        # A mistyped wish is refused before the views are computed.
+        shares = self.wishes.share_of_each(classes, domains.source.classes)
+        self.wishes.recall_of(classes)
+        names = np.array([""] * len(domains.target) + domains.source.classes, object)
+        names[list(training)] = list(training.values())
+        rows, is_target = self.described.rows, self.described.rows < len(domains.target)
+        if not self.method.reads_views:  # These methods know only the classes that have labels.
+            classes, shares = sorted_names(names[rows]), None
+        numbers = pd.Index(classes).get_indexer(pd.Index(names[rows]))  # -1 for no class
+        if self._unlabeled is None or self._unlabeled.classes != classes:
+            self._unlabeled = TrainingSet(
+                self.described.samples, classes, rows, np.where(is_target, -1, numbers), is_target,
+                seed=self.seed, shares=shares, prelearned=cache(partial(self._prelearned, classes)),
+            )  # fmt: skip
+        data = self._unlabeled.relabeled(numbers)
+        data.is_random = np.isin(rows, [row for row in labels if labels[row].purpose == SAMPLE])
+        return data
+
+    def _prelearned(self, classes: list[str]) -> list[Head]:
+        texts = [self.domains.descriptions.get(name) or name for name in classes]
+        by_name = self.described.featurizer.name_classifier(texts)
+        return [by_name] if by_name else []
+
+    def _groups(self, labels: Labels) -> dict[int, str]:
+        """The labeled rows that must be held out together: a group's, or else copies."""
+        return {row: label.group or self.domains.target.keys[row] for row, label in labels.items()}
+
+    def _backbone_name(self) -> str | None:
+        if self.domains.target.are_features:
+            return None
+        usual = self.backbone in (None, "", FAST)
+        return DEFAULT_BACKBONES[self.domains.kind] if usual else str(self.backbone)
+
+
+def _on_main_view(fit: "partial[Fitted]", data: TrainingSet) -> FeatureModel:
+    """The model for inputs that are `farfield.embed`'s features."""
+    features = data.samples.features
+    plain = replace(data, samples=Features(features))
+    plain.prelearned = lambda: [
+        KnownScores(head.scores(data.samples, np.arange(len(features))))
+        for head in data.prelearned()
+    ]
+    return fit(plain, GivenFeatures(features.shape[1])).model
 
 
 def _spread_out(view: np.ndarray, readable: np.ndarray) -> np.ndarray:
     whole = np.zeros((len(readable), view.shape[1]), view.dtype)
     whole[readable] = view
     return whole
-
-
-def _check_alike(source: Inputs, target: Inputs) -> None:
-    if not len(target):
-        raise FarfieldError("the target is empty")
-    first, second = (
-        f"{each.items.shape[1]} features" if isinstance(each.items, np.ndarray) else "images"
-        for each in (source, target)
-    )
-    if first != second:
-        raise FarfieldError(f"the source has {first}, but the target {second}: they must be alike")

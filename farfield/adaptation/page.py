@@ -12,6 +12,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
+from farfield.adaptation.assessment import Assessment
 from farfield.core.errors import FarfieldError
 from farfield.core.files import fingerprint
 from farfield.datasets.inputs import Inputs, content_keys
@@ -22,17 +23,11 @@ _IN_A_GALLERY, _IN_ALL_CLASSES, _MOST_A_CLASS = 30, 800, 9
 _SMALL, _LARGE = 88, 224
 
 
-def render_page(
-    summary: list[str],
-    predictions: pd.DataFrame,
-    asked: pd.DataFrame,
-    stated: pd.DataFrame,
-    source: Inputs,
-    target: Inputs,
-    featurizer: Featurizer,
-    classes: list[str],
-) -> str:
-    """`asked` are the samples to label, and `stated` the labels that were given already."""
+def render_page(found: Assessment, summary: list[str], asked: pd.DataFrame) -> str:
+    predictions, stated = found.predictions.reset_index(), found.table.reset_index()
+    source, target, classes = found.domains.source, found.domains.target, found.classes
+    stated["path"] = [target.names[row] for row in stated["row"]]
+    featurizer = found.fitted.model.featurizer
     scores, things = predictions[[f"score_{name}" for name in classes]], featurizer.noun
     _thumbnail = partial(thumbnail, featurizer)
 

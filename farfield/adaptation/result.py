@@ -1,5 +1,6 @@
 """What `adapt` returns."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -7,26 +8,25 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from farfield.adaptation.arrivals import record_arrivals
+from farfield.adaptation.assessment import Assessment
+from farfield.adaptation.domains import Domains
 from farfield.adaptation.fitting import Fitted
 from farfield.adaptation.folder import MODEL, PAGE, PREDICTIONS, check_answers, check_destination
 from farfield.adaptation.keeping import Round, match_entries
 from farfield.adaptation.label_tables import ASKED, GivenLabels
-from farfield.adaptation.labels import CHECK, TRAIN, Labels
+from farfield.adaptation.labels import CHECK, SAMPLE, TRAIN, Labels
 from farfield.adaptation.page import render_page
 from farfield.adaptation.store import TABLE, LabelStore
-from farfield.adaptation.suggesting import check_sample, most_instructive
+from farfield.adaptation.suggesting import likely_members, most_instructive, random_sample
+from farfield.adaptation.summary import sentences
 from farfield.core.errors import FarfieldError
 from farfield.core.files import together, write_text
+from farfield.core.linear import unit_length
 from farfield.core.tables import write_table
-from farfield.datasets.inputs import Inputs
-from farfield.methods.auto import LEAST_CLUSTERING, class_clustering
-from farfield.methods.source_only import SourceOnly
 from farfield.models.base import Model, PathName
-from farfield.shallow.regression import softmax
-from farfield.trust.accuracy import Accuracy
-from farfield.trust.calibration import FEWEST_TO_CALIBRATE
 
-USUAL_CHECKS = 30
+USUAL_SAMPLE = 30
 
 
 class Adaptation:
@@ -37,14 +37,21 @@ class Adaptation:
     predictions : pandas.DataFrame
         A row for each target sample, in order: `row`, `path`, `class`, its `score`, `unfamiliar`
         and `score_<class>`. `unfamiliar` runs from 0 to 1, and above 0.5 the sample resembles no
-        known class. These are the model's answers, also where a label was given.
+        known class. If an accuracy was asked for, `review` marks what a person must see.
+        These are the model's answers, also where a label was given.
     model : Model
     method, reason : str
         The method that ran, and why.
     calibrated : bool
-        Whether there were enough labels to make `score` a probability of being right.
+        Whether the labels show that the mean `score` is the accuracy, within five points.
     accuracy : object with value, low, high and count, or None
-        From 0 to 1, with its 95% interval. It comes from the check labels, and is None without.
+        From 0 to 1, with its 95% interval. It comes from the check and sample labels.
+    per_class, confusion : pandas.DataFrame
+        From the same labels: each class's recall and precision with their intervals, and the
+        counts of true classes (rows) by predicted ones (columns).
+    mistakes : pandas.DataFrame
+        The labels that a model without them gets wrong. `doubted` marks those that may be slips,
+        and `nearest` numbers the nearest labeled samples: the target's rows, then the source's.
     class_shares : dict
         The estimated share of each class in the target.
     summary : list of str
@@ -63,153 +70,136 @@ class Adaptation:
     (1.0, 0.84)
     """
 
-    def __init__(
-        self, fitted: Fitted, source: Inputs, target: Inputs, labels: Labels, stated: set[int]
-    ) -> None:
-        self._data, self._source, self._target, self._given = fitted.data, source, target, labels
-        self._rows = rows = self._data.rows[self._data.is_target]
+    def __init__(self, fitted: Fitted, domains: Domains, labels: Labels, stated: set[int]) -> None:
+        self._fitted, self._domains, self._labels, data = fitted, domains, labels, fitted.data
+        self._rows = rows = data.rows[data.is_target]
         self._round = Round(GivenLabels({row: labels[row] for row in stated}))
-        records = [(row, label.name, label.purpose, row in stated) for row, label in labels.items()]
-        table = pd.DataFrame(records, columns=["row", "class", "purpose", "stated"])
-        table = table[table["row"].isin(rows)].astype({"row": int, "stated": bool})
-        self._labels = table.assign(place=np.searchsorted(rows, table["row"]))
-        self._featurizer = fitted.model.featurizer
         self.model: Model = fitted.model
-        self.method, self.reason, self.calibrated = fitted.method, fitted.reason, fitted.calibrated
-        views = {name: view[rows] for name, view in self._data.samples.views.items()}
-        self.predictions = fitted.model.answers(views)
-        self.predictions.insert(0, "path", [target.names[row] for row in rows])
+        self.method = fitted.method.name
+        self.reason = "it is the default" if fitted.method.reads_views else "it was asked for"
+        self.predictions = fitted.model.answers(data.samples.views, rows)
+        self.predictions.insert(0, "path", [domains.target.names[row] for row in rows])
         self.predictions.insert(0, "row", rows)
         shares = self.predictions["class"].value_counts(normalize=True)
-        self.class_shares = {name: float(shares.get(name, 0)) for name in self.model.classes}
-        checks = self._labels[self._labels["purpose"] == CHECK]
-        if len(checks):
-            trained = [target.keys[row] for row in self._labels["row"].drop(checks.index)]
-            seen = {*source.keys, *trained}
-            checks = checks[[target.keys[row] not in seen for row in checks["row"]]]
-        right = self.predictions["class"].to_numpy()[checks["place"]] == checks["class"].to_numpy()
-        self.accuracy = Accuracy.of(int(right.sum()), len(right)) if len(right) else None
-        self.summary = self._sentences()
+        self.class_shares = {name: float(shares.get(name, 0)) for name in data.classes}
+        self._found = Assessment(fitted, domains, labels, self.predictions)
+        self.accuracy, self.calibrated = self._found.accuracy, self._found.calibrated
+
+    @cached_property
+    def summary(self) -> list[str]:
+        return sentences(self._found)
+
+    @property
+    def per_class(self) -> pd.DataFrame:
+        return self._found.per_class
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        return self._found.confusion
+
+    @property
+    def mistakes(self) -> pd.DataFrame:
+        return self._found.mistakes
 
     def __repr__(self) -> str:
         return "\n".join(self.summary)
 
-    def to_label(self, count: int | None = None, check: int = 0) -> pd.DataFrame:
+    def to_label(self, count: int | None = None, check: int = 0, sample: int = 0) -> pd.DataFrame:
         """Suggest target samples that have no label yet.
 
         Parameters
         ----------
         count : int, optional
             How many to train on: those that teach most. The default is three for each class.
+            If a recall can't be promised yet, likely samples of its class are among them.
         check : int
-            How many more to check with. They are random, so that the accuracy on them is fair.
+            How many more to draw at random, which only measure the accuracy.
+        sample : int
+            How many more to draw at random, which both train and measure.
 
         Returns
         -------
         pandas.DataFrame
             `row`, `path` and `purpose`. With a `class` column added, it serves as `labels`.
         """
-        data, labeled = self._data, self._labels["place"].to_numpy()
-        count = 3 * len(data.classes) if count is None else count
-        if min(count, check) < 0:
+        data, table = self._fitted.data, self._found.table
+        if min(count or 0, check, sample) < 0:
             raise FarfieldError("to_label: the counts must not be negative")
-        checks = check_sample(len(self._rows), labeled, check, data.seed)
-        candidates = np.setdiff1d(np.arange(len(self._rows)), np.r_[labeled, checks])
-        picks = most_instructive(
-            data.features[data.is_target], self._doubts(), candidates, count, data.seed
-        )
-        places = np.r_[picks, checks].astype(int)
-        asked = self.predictions.loc[places, ["row", "path"]].reset_index(drop=True)
-        return asked.assign(purpose=[TRAIN] * len(picks) + [CHECK] * len(checks))
+        labeled = np.searchsorted(self._rows, table.index)
+        arrivals, measured = self._domains.arrivals[self._rows], labeled[table["counted"]]
+        drawn = random_sample(arrivals, measured, labeled, check + sample, data.seed)
+        picks = self._picks(np.setdiff1d(np.arange(len(self._rows)), np.r_[labeled, drawn]), count)
+        purposes = [TRAIN] * len(picks) + ([CHECK] * check + [SAMPLE] * sample)[: len(drawn)]
+        asked = self.predictions.loc[np.r_[picks, drawn].astype(int), ["row", "path"]]
+        return asked.reset_index(drop=True).assign(purpose=purposes)
 
-    def _doubts(self) -> np.ndarray:
-        data = self._data
-        if class_clustering(data) < LEAST_CLUSTERING:
-            # Where classes overlap, doubt is everywhere, and typical samples teach more.
-            return np.ones(len(self._rows))
-        # Self-training is sure of its errors too, so the source's own opinion joins.
-        second = softmax(SourceOnly().fit(data).logits(data.features[data.is_target]))
-        own = self.predictions[[f"score_{name}" for name in data.classes]].to_numpy()
-        return np.square(entr((own + second) / 2).sum(1))
+    def _picks(self, candidates: np.ndarray, count: int | None) -> np.ndarray:
+        data, likely = self._fitted.data, np.zeros(0, int)
+        for name, missing in self._fitted.promises.missing.items():
+            if name:  # About half of them will turn out to be of another class.
+                scores = self.predictions[f"score_{name}"].to_numpy()
+                likely = np.r_[likely, likely_members(scores, candidates, 2 * missing, data.seed)]
+                candidates = np.setdiff1d(candidates, likely)
+        size = 3 * len(data.classes) if count is None else max(0, count - len(likely))
+        scores = self.predictions[[f"score_{name}" for name in data.classes]].to_numpy()
+        # A model is sure of some of its errors too, so no sample's doubt counts as nothing.
+        doubts = entr(scores).sum(1)
+        features = data.features[data.is_target]
+        points = unit_length(features - features.mean(0))
+        picks = most_instructive(points, doubts + 0.25 * doubts.mean(), candidates, size, data.seed)
+        return np.r_[likely[:count], picks]
 
-    def save(self, folder: PathName, count: int | None = None, check: int = USUAL_CHECKS) -> None:
-        """Write predictions.csv, to_label.csv, model.safetensors and index.html.
+    def save(
+        self, folder: PathName, count: int | None = None, check: int | None = None,
+        sample: int | None = None,
+    ) -> None:  # fmt: skip
+        """Write predictions.csv, to_label.csv, model.safetensors and index.html: all, or none.
 
         Parameters
         ----------
         folder : str or path
-            Other files in it stay. Given labels are kept there too, in labels_used.csv.
-        count, check : int
-            As in `to_label`. At most a third of the unlabeled samples is asked for as a check.
+            Other files in it stay. The labels join those that it holds, in labels_used.csv.
+        count, check, sample : int, optional
+            As in `to_label`. With neither `check` nor `sample`, the sample is 30. At most a third
+            of the unlabeled samples is drawn at random.
         """
-        folder, store = Path(folder).expanduser(), LabelStore(Path(folder).expanduser())
+        folder, target = Path(folder).expanduser(), self._domains.target
         check_destination(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        asked = self.to_label(count, min(check, (len(self._rows) - len(self._labels)) // 3))
-        stated = self._labels[self._labels["stated"]]
-        stated = stated.assign(path=[self._target.names[row] for row in stated["row"]])
-        page = render_page(
-            self.summary, self.predictions, asked, stated, self._source, self._target,
-            self._featurizer, self.model.classes,
-        )  # fmt: skip
+        sample = (USUAL_SAMPLE if check is None else 0) if sample is None else sample
+        most = (len(self._rows) - len(self._found.table)) // 3
+        check = min(check or 0, most)
+        asked, store = self.to_label(count, check, min(sample, most - check)), LabelStore(folder)
         with store.lock:
-            self._round.record(store, self._target, self._given, set(self._rows))
-            labeled = {*self._given, *match_entries(store.current(), self._target)}
-            check_answers(folder, self._target, labeled, self._round.given.digest)
+            self._round.record(store, target, self._labels, set(self._rows))
+            labeled = {*self._labels, *match_entries(store.current(), target)}
+            check_answers(folder, target, labeled, self._round.given.digest)
+            record_arrivals(folder, target, self._domains.arrivals)
             with together(folder) as new:
                 self.model.save(new / MODEL)
                 write_table(new / PREDICTIONS, self.predictions)
                 write_table(new / ASKED, asked.assign(**{"class": ""}))
-                write_text(new / PAGE, page)
+                write_text(new / PAGE, render_page(self._found, self.summary, asked))
                 if store.history.exists():
                     store.write_table(new / TABLE)
 
     def metrics(self) -> dict[str, Any]:
         """The main figures, with shares in percent, as the stage `deploy` reports them."""
-        found, purposes = self.accuracy, self._labels["purpose"]
-        figures = (
-            {"accuracy": found.value, "accuracy_low": found.low, "accuracy_high": found.high}
-            if found
-            else {}
-        )
-        figures |= {
+        found, purposes = self.accuracy, self._found.table["purpose"]
+        figures = {
             "mean_score": self.predictions["score"].mean(),
             "unfamiliar": (self.predictions["unfamiliar"] > 0.5).mean(),
         }
+        if found and (largest := self._found.largest_class):
+            figures |= {"accuracy": found.value, "accuracy_low": found.low}
+            figures |= {"accuracy_high": found.high, "largest_class": largest[1]}
+            figures |= {"lowest_recall": self.per_class["recall"].min()}
+        if "review" in self.predictions:
+            figures["review"] = self.predictions["review"].mean()
         return {
             "method": self.method,
             "samples": len(self._rows),
-            "train_labels": int((purposes == TRAIN).sum()),
-            "check_labels": int((purposes == CHECK).sum()),
+            **{f"{each}_labels": int((purposes == each).sum()) for each in (TRAIN, CHECK, SAMPLE)},
             "calibrated": self.calibrated,
             "accuracy": None,
         } | {name: round(100 * float(value), 2) for name, value in figures.items()}
-
-    def _sentences(self) -> list[str]:
-        facts, classes = self.metrics(), self.model.classes
-        things = self._featurizer.noun
-        given = f"{facts['train_labels'] or 'no'} target label{'s' * (facts['train_labels'] != 1)}"
-        said = [
-            f"The model sorts the target's {things} ({facts['samples']:,}) into {len(classes)} "
-            f"classes. It learned from {len(self._source):,} source {things} and {given}.",
-            f"The method is {self.method}, because {self.reason}.",
-        ]
-        if found := self.accuracy:
-            said.append(
-                f"Accuracy is {found.value:.0%} on {found.count} check labels. If those were drawn "
-                f"at random, it lies between {found.low:.0%} and {found.high:.0%} (95% interval)."
-            )
-        else:
-            said.append("Accuracy is unknown: label the random check sample to measure it.")
-        said.append(
-            "Scores are calibrated: each is roughly the chance of being right."
-            if self.calibrated
-            else "Scores are not calibrated and likely too high, so use them only to rank. "
-            f"Calibration takes {FEWEST_TO_CALIBRATE} training labels and no fine-tuning."
-        )
-        if strange := int((self.predictions["unfamiliar"] > 0.5).sum()):
-            share = f"{facts['unfamiliar']:.0f}%"
-            said.append(f"Flagged as unfamiliar, like no known class: {strange:,} ({share}).")
-        if added := sorted(set(classes) - set(self._source.classes)):
-            said.append(f"Only the target has these classes: {', '.join(added)}.")
-        return said

@@ -24,8 +24,8 @@ from farfield.datasets.listings import read_rows
 log = logging.getLogger(__name__)
 HISTORY, TABLE = "label_history.jsonl", "labels_used.csv"
 _HISTORY_VERSION = 1
-_TABLE_VERSION = 2  # 2 added `entry`
-_COLUMNS = ["row", "path", "class", "purpose", "sha256", "entry", "version"]
+_TABLE_VERSION = 2  # 2 added `group`, `entry` and the purpose `sample`
+_COLUMNS = ["row", "path", "class", "purpose", "sha256", "group", "entry", "version"]
 Key = tuple[str, str]
 
 
@@ -42,6 +42,7 @@ class Entry:
     row: int | None
     name: str
     purpose: str
+    group: str = ""
     file: str = field(default="", compare=False)  # the absolute path
     id: str = field(default_factory=_new_id, compare=False)
 
@@ -50,7 +51,7 @@ class Entry:
         return self.sha256, self.path or str(self.row)
 
     def label(self, origin: object) -> Label:
-        return Label(self.name, self.purpose, True, str(origin))
+        return Label(self.name, self.purpose, True, str(origin), self.group)
 
     def but(self, **changes: object) -> "Entry":
         return replace(self, **changes, id=_new_id())  # type: ignore[arg-type]
@@ -113,7 +114,16 @@ class LabelStore:
 
     def write_table(self, path: Path) -> None:
         rows = [
-            (each.row, each.path, each.name, each.purpose, each.sha256, each.id, _TABLE_VERSION)
+            (
+                each.row,
+                each.path,
+                each.name,
+                each.purpose,
+                each.sha256,
+                each.group,
+                each.id,
+                _TABLE_VERSION,
+            )
             for each in self.current()
         ]
         table = pd.DataFrame(rows, columns=_COLUMNS).astype({"row": "Int64"})
@@ -157,8 +167,8 @@ class LabelStore:
                 edits += [row if row.id else row.but()] if row.id or row.key not in latest else []
             elif latest[shown.key] is shown:
                 name = KnownClasses([shown.name]).find(row.name) or row.name
-                if (name, row.purpose) != (shown.name, shown.purpose):
-                    edits.append(shown.but(name=name, purpose=row.purpose))
+                if (name, row.purpose, row.group) != (shown.name, shown.purpose, shown.group):
+                    edits.append(shown.but(name=name, purpose=row.purpose, group=row.group))
         return edits
 
     def _read_table(self) -> list[Entry]:
@@ -178,6 +188,7 @@ class LabelStore:
                     int(row) if row.isdecimal() else None,
                     cell["class"],
                     read_purpose(cell["purpose"], f"line {line}"),
+                    cell.get("group", ""),
                     id=cell.get("entry", ""),
                 )
             )

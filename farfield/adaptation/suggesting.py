@@ -3,18 +3,38 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 from sklearn.cluster import KMeans
 
 from farfield.core.seeding import derive_seed, random_stream
 from farfield.shallow.neighbours import at_most
 
-_MOST_CANDIDATES = 20_000
+_MOST_CANDIDATES = 5000
 
 
-def check_sample(count: int, labeled: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """Unlabeled rows in a random order that no model has a say in."""
-    order = random_stream("check", seed).permutation(count)
-    return order[~np.isin(order, labeled)][:size]
+def random_sample(
+    arrivals: np.ndarray, measured: np.ndarray, labeled: np.ndarray, size: int, seed: int
+) -> np.ndarray:
+    """Unlabeled places in a random order that no model has a say in.
+
+    Samples that came in a later round go first, until they have as many random labels for their
+    number as the others. `measured` are the places that have random labels.
+    """
+    order = random_stream("check", seed).permutation(len(arrivals))
+    order, sizes = order[~np.isin(order, labeled)], np.bincount(arrivals)
+    turns = pd.Series(arrivals[order]).groupby(arrivals[order]).cumcount().to_numpy()
+    had = np.bincount(arrivals[measured], minlength=len(sizes))
+    due = (had[arrivals[order]] + turns + 0.5) / sizes[arrivals[order]]
+    return order[np.argsort(due, kind="stable")][:size]
+
+
+def likely_members(scores: np.ndarray, candidates: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Candidates drawn with a chance that grows with their score for one class.
+
+    The surest ones alone would make that class's threshold too high.
+    """
+    chances, rng = scores[candidates] + 1e-9, random_stream("likely", seed)
+    return candidates[np.argsort(rng.exponential(size=len(candidates)) / chances)[:size]]
 
 
 def most_instructive(

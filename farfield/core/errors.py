@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -41,3 +42,8 @@ def optional_library(name: str) -> Any:
     except ImportError as error:
         message = f"this backbone needs {name}: install it"
         raise FarfieldError(message) from error
+
+
+def check_onnx() -> None:
+    if not find_spec("onnxscript"):
+        raise FarfieldError("ONNX export needs Farfield's `onnx` extra")

@@ -25,7 +25,7 @@ KERNEL = "kernel_"  # before a name of the line `amkl`: that method, in the line
 MATCHED = "_matched"  # after a method's name: that method under the conditions that ours has
 _KERNEL_METHODS = ("svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm", "amkl")
 # A project may have had a method of one of these names before Farfield did, and keeps it.
-_YIELDING = {*OURS.values()}
+_YIELDING = set(OURS.values())
 
 
 class Method:

@@ -284,6 +284,10 @@ class Deploy(Section):
     labels: str | None = None
     method: str = "auto"
     backbone: str = "auto"
+    shares: str | dict[str, Weight] | None = None
+    classes: str | list[str] | dict[str, str | None] | None = None
+    recall: str | dict[str, Share] | None = None
+    accuracy: Share | None = None
 
 
 class Compute(Section):

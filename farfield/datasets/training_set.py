@@ -1,6 +1,6 @@
 """What passes between a few-shot protocol and a method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
@@ -23,7 +23,6 @@ class Representation:
     offers: tuple[InputKind, ...] = ("features", "distances")
     matrix_names: Sequence[str] = ("euclidean",)
     unit: bool = True  # whether distances are between features of unit length
-    has_motion_words: bool = False
 
     @property
     def features(self) -> np.ndarray:
@@ -34,6 +33,11 @@ class Representation:
     def views(self) -> Views:
         """All that is known of the samples. `features` is one of the views, or joins several."""
         return {"features": self.features}
+
+    @property
+    def view_weights(self) -> Mapping[str, float]:
+        """How much each view counts, before anything is known of the task."""
+        return dict.fromkeys(self.views, 1)
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """The vectors between which distances are measured."""
@@ -58,6 +62,16 @@ class Head(Protocol):
         """(rows, classes), where higher is likelier."""
 
 
+@dataclass(frozen=True)
+class KnownScores:
+    """A classifier of which only its scores of the known samples are at hand."""
+
+    values: np.ndarray  # (samples, classes), with NaN for a sample that it has not scored
+
+    def scores(self, samples: Representation, rows: np.ndarray) -> np.ndarray:
+        return self.values[rows]
+
+
 @dataclass
 class TrainingSet:
     """All that a few-shot method may see: source samples first, then the target's.
@@ -79,6 +93,8 @@ class TrainingSet:
         a setting, but not train. There may be none.
     tables : dict of pandas.DataFrame
         Where `fit` may leave detail, such as training curves, for the line's result files.
+    shares : array of shape (classes,), or None
+        The target's class shares, if the user knows them.
 
     Examples
     --------
@@ -102,6 +118,9 @@ class TrainingSet:
     seed: int = 0
     name: str = ""  # of this run, for progress bars and checkpoints
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    shares: np.ndarray | None = None
+    is_random: np.ndarray | None = None
+    prelearned: Callable[[], Sequence[Head]] = tuple  # gives classifiers that needed no label
     _work: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)
     _label_free_work: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -142,7 +161,7 @@ class TrainingSet:
 
     def pick(self, places: np.ndarray) -> "TrainingSet":
         chosen = {name: getattr(self, name)[places] for name in ("rows", "labels", "is_target")}
-        return replace(self, **chosen)
+        return replace(self, **chosen, is_random=None)
 
     @property
     def features(self) -> np.ndarray:
@@ -151,6 +170,12 @@ class TrainingSet:
     @cached_property
     def distances(self) -> np.ndarray:
         return _read_only(self.samples.between(self.rows, self.rows))
+
+    @property
+    def random_labels(self) -> np.ndarray:
+        """The places of the labeled target samples that were drawn at random."""
+        drawn = False if self.is_random is None else self.is_random
+        return np.flatnonzero(drawn & (self.labels != UNLABELED))
 
     def labeled_rows(self, in_target: bool) -> Labeled:
         """The labeled samples of one domain, as rows of `samples`."""

@@ -53,7 +53,7 @@ class ClipFeaturizer(Featurizer):
     ) -> "ClipFeaturizer":
         paths, causes = readable_clips(list(inputs.items))
         is_target, words = np.delete(is_target, list(causes)), Words()
-        if is_target.all() or not is_target.any():
+        if not is_target.any():
             return self  # The caller names the unreadable files.
         files = _extracted(paths, self.extraction)
         descriptors = (ClipFeatures.load(file).st for file in files)
@@ -63,7 +63,7 @@ class ClipFeaturizer(Featurizer):
         seconds = float(np.median([clip_seconds(path) for path in paths]))
         plain = ClipFeaturizer(self.encoder, self.extraction, codebook, seconds=seconds)
         vectors = plain._of_files(paths, device)
-        for domain in (is_target, ~is_target):
+        for domain in (is_target == side for side in np.unique(is_target)):
             vectors[domain] -= vectors[domain].mean(0)
         parts = np.hsplit(vectors, [len(codebook)])
         spreads = [np.square(part).sum(1).mean() ** 0.5 for part in parts]

@@ -1,12 +1,13 @@
 """What turns samples into named views, and its simplest kind: features that the user has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError
 from farfield.core.storage import Arrays
@@ -14,6 +15,7 @@ from farfield.datasets.inputs import Inputs, Picture
 from farfield.datasets.training_set import Views
 from farfield.features.windows import WindowScorer
 from farfield.networks.encoders import Encoder
+from farfield.shallow.views import ViewProbe
 
 MAIN = "features"  # the view that methods get as `data.features`
 Causes = dict[int, str]  # why each unreadable sample is so, by its place
@@ -31,6 +33,11 @@ class Featurizer(ABC):
     @abstractmethod
     def width(self) -> int:
         """Of the main view."""
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """How much each view counts."""
+        return {MAIN: 1}
 
     @abstractmethod
     def views(self, samples: list[Picture], device: torch.device) -> tuple[Views, Causes]:
@@ -55,6 +62,14 @@ class Featurizer(ABC):
     ) -> "Featurizer":
         """The featurizer to use on these domains, if it learns from them. It sees no label."""
         return self
+
+    def name_classifier(self, texts: Sequence[str]) -> ViewProbe | None:
+        """A classifier from each class's name or description, if a backbone reads text."""
+        return None
+
+    def network(self) -> tuple[nn.Module, Tensor]:
+        """A module from a batch to its views, for ONNX, and an example of such a batch."""
+        raise FarfieldError("only image models can be written as ONNX")
 
     def preview(self, sample: Picture, size: int) -> np.ndarray | None:
         """An RGB picture of the sample for a person to look at, at most `size` px a side."""
@@ -86,5 +101,13 @@ class GivenFeatures(Featurizer):
     def views(self, samples: list[Picture], device: torch.device) -> tuple[Views, Causes]:
         raise FarfieldError("this model was fitted on features, and takes an array of them")
 
+    def network(self) -> tuple[nn.Module, Tensor]:
+        return _MainView(), torch.zeros(2, self.count)
+
     def pack(self) -> tuple[Arrays, dict[str, Any]]:
         return {}, {"architecture": None, "columns": self.columns}
+
+
+class _MainView(nn.Module):
+    def forward(self, features: Tensor) -> dict[str, Tensor]:
+        return {MAIN: features}

@@ -1,38 +1,96 @@
-"""Images' views, from a backbone."""
+"""Images' views: a backbone's features, DINOv2's layers, and a second backbone beside it."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
+from farfield.core.errors import FarfieldError
 from farfield.core.files import user_cache
 from farfield.core.storage import Arrays, under_prefix, with_prefix
 from farfield.datasets.images import read_picture
 from farfield.datasets.inputs import Picture, content_keys
 from farfield.datasets.training_set import Views
 from farfield.features.featurizer import MAIN, Causes, Featurizer
+from farfield.features.names import TextSide
+from farfield.networks.devices import as_input
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Encoder, restore_encoder, stored_weights
 from farfield.networks.kept_features import kept_features, picture_reader
+from farfield.shallow.views import ViewProbe
+
+log = logging.getLogger(__name__)
+SECOND = "second backbone"
+# In the order of `layer_summaries`. Early layers see most of what differs between domains, such as
+# lighting and sharpness, so a quarter of the depth counts an eighth as much as the last block.
+_LAYER_WEIGHTS = {
+    MAIN if (depth, part) == (100, "class token") else f"{part} at {depth}%": weight
+    for depth, weight in ((100, 1), (75, 1 / 8), (50, 1 / 8), (25, 1 / 8))
+    for part in ("class token", "patch mean", "patch deviation", "patch maximum")
+}
+_FASTER = "With --backbone fast, the whole run takes about a third as long."
 
 
 @dataclass
 class ImageFeaturizer(Featurizer):
     encoder: Encoder
     exact: bool = False  # in float32 on any processor, as a model of format 1 was scored
+    layers: bool = False  # whether the encoder gives the views of its layers too
+    second: Encoder | None = None
+    text: TextSide | None = None  # that belongs to the second backbone, or else to the first
 
     @property
     def width(self) -> int:
         return self.encoder.width
 
+    @property
+    def weights(self) -> dict[str, float]:
+        own = _LAYER_WEIGHTS if self.layers else {MAIN: 1.0}
+        # One view against the first backbone's sixteen: a third of the whole.
+        return own | ({SECOND: sum(own.values()) / 2} if self.second else {})
+
+    @cached_property
+    def _first(self) -> Encoder:
+        if not self.layers:
+            return self.encoder
+        return Encoder(replace(self.encoder.architecture, pooling="layers"), self.encoder.backbone)
+
     def views(self, samples: list[Picture], device: torch.device) -> tuple[Views, Causes]:
-        reader = picture_reader(self.encoder, device)
-        reader = replace(reader, features=_in_float32) if self.exact else reader
-        features, causes = kept_features(
-            self.encoder, reader, samples, content_keys(samples), device, user_cache()
+        contents = content_keys(samples)
+
+        def features(encoder: Encoder, advice: str = "") -> tuple[np.ndarray, Causes]:
+            reader = picture_reader(encoder, device)
+            reader = replace(reader, features=_in_float32) if self.exact else reader
+            return kept_features(encoder, reader, samples, contents, device, user_cache(), advice)
+
+        # The slower one goes first, so that the wait is known early.
+        second = (
+            {SECOND: features(self.second, _FASTER if self.text else "")[0]} if self.second else {}
         )
-        return {MAIN: features}, causes
+        first, causes = features(self._first)
+        names = list(_LAYER_WEIGHTS) if self.layers else [MAIN]
+        return dict(zip(names, np.hsplit(first, len(names)), strict=True)) | second, causes
+
+    def network(self) -> tuple[nn.Module, Tensor]:
+        size = self.encoder.architecture.image_size
+        names = [name for name in self.weights if name != SECOND]
+        example = torch.zeros(2, size, size, 3, dtype=torch.uint8)
+        return _ImageViews(self._first, names, self.second), example
+
+    def name_classifier(self, texts: Sequence[str]) -> ViewProbe | None:
+        if self.text is None:
+            return None
+        try:
+            vectors = self.text.vectors(texts)
+        except FarfieldError as error:
+            log.warning("the class names are not used, since %s", error)
+            return None
+        return ViewProbe({SECOND if self.second else MAIN: vectors.T}, np.zeros(len(texts)))
 
     def preview(self, sample: Picture, size: int) -> np.ndarray:
         return read_picture(sample, size, square=False)
@@ -41,8 +99,26 @@ class ImageFeaturizer(Featurizer):
         return self.encoder if self.encoder.architecture.pretrained else None
 
     def pack(self) -> tuple[Arrays, dict[str, Any]]:
-        arrays, description = pack_encoder(self.encoder)
-        return arrays, description | {"exact": self.exact}
+        (arrays, description), (more, second) = map(pack_encoder, (self.encoder, self.second))
+        own = {"exact": self.exact, "layers": self.layers, "second": second}
+        return arrays | with_prefix("second", more), description | own
+
+    @classmethod
+    def unpack(cls, encoder: Encoder, arrays: Arrays, stored: dict[str, Any]) -> "ImageFeaturizer":
+        described = stored.get("second", {"architecture": None})
+        second = unpack_encoder(under_prefix("second", arrays), described)
+        return cls(encoder, stored.get("exact", False), stored.get("layers", False), second)
+
+
+class _ImageViews(nn.Module):
+    def __init__(self, first: Encoder, names: list[str], second: Encoder | None) -> None:
+        super().__init__()
+        self.first, self.names, self.second = first, names, second
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        inputs = as_input(images)
+        views = dict(zip(self.names, self.first(inputs).chunk(len(self.names), 1), strict=True))
+        return views | ({SECOND: self.second(inputs)} if self.second else {})
 
 
 def _in_float32(encoder: Encoder, pixels: list[np.ndarray], device: torch.device) -> np.ndarray:

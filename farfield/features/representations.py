@@ -1,5 +1,6 @@
 """Samples as features, or as the distances between them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ class Features(Representation):
     recipe: Recipe = Recipe()
     runtime: "Runtime | None" = None
     all_views: Views | None = None
+    weights: Mapping[str, float] | None = None
 
     @property
     def features(self) -> np.ndarray:
@@ -29,6 +31,10 @@ class Features(Representation):
     @property
     def views(self) -> Views:
         return self.all_views or super().views
+
+    @property
+    def view_weights(self) -> Mapping[str, float]:
+        return self.weights or super().view_weights
 
 
 class Distances(Representation):

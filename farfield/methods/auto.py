@@ -1,80 +1,259 @@
+"""The model that `farfield adapt` fits unless it is told otherwise. docs/methods.md derives it.
+
+It has Adaptive MKL's form: kernels over the views, with a part that the domains share and a part
+of the target's own, plus prelearned classifiers. The unlabeled target then refines it.
+"""
+
+from dataclasses import dataclass
+
 import numpy as np
+import pandas as pd
+from scipy.special import softmax
 
 from farfield.core.linear import unit_length
-from farfield.core.methods import find_method
+from farfield.core.settings import Natural, Positive, Section, Share, Weight
 from farfield.datasets.training_set import UNLABELED, Head, TrainingSet
-from farfield.methods.bases.few_shot import FewShotMethod, fit_head
-from farfield.methods.centring import Centring
-from farfield.methods.pooled import Pooled
-from farfield.methods.self_training import SelfTraining
-from farfield.methods.source_only import SourceOnly
+from farfield.methods.bases.few_shot import FewShotMethod
+from farfield.shallow.neighbours import at_most, nearest
 from farfield.shallow.regression import one_hot
-from farfield.shallow.shift import is_narrow
+from farfield.shallow.shares import flatness, impurity, share_factors
+from farfield.shallow.transfer import TargetPrior, ridge
+from farfield.shallow.views import ViewProbe, ViewSpace
 
-FEWEST_FOR_A_MEAN = 20
-FEWEST_FOR_CLUSTERS = 50  # and three for each class
-LEAST_CLUSTERING = 0.65
+MOST_MEMBERS = 5000  # of the target that refine the model; more change it little
+SHARPNESS = 3  # turns scores of unit deviation into beliefs: a typical winner gets about 0.95
+_NEIGHBOURS = 7
+_IMITATION_NOISE = 3  # A loose imitation of a teacher keeps its knowledge and drops its slips.
+_EVEN_ODDS = 10  # in favour of even shares, if the scores are plainly flat and the cuts are equal
+_FAINT = 0.3  # of the mean class size: a smaller class's mean counts for less
+_SHARE_PRIOR = 5  # Even shares count as this many random labels a class.
 
 
-class Auto(FewShotMethod):
-    """What `farfield adapt` picks from the labels, the target's size and the source's clusters."""
+@dataclass(frozen=True)
+class _Prepared:
+    """All that needs no target label. Inputs are the views' coordinates, and a 1."""
+
+    space: ViewSpace
+    prior: TargetPrior
+    members: np.ndarray  # places in the training set
+    inputs: np.ndarray  # the members'
+    centre: np.ndarray  # their mean
+    variances: np.ndarray  # of the members along their principal axes, which sum to 1
+    axes: np.ndarray
+    rotated: np.ndarray  # the members' centred coordinates along those axes
+    neighbours: np.ndarray
+    opinions: list["_Opinion"]
+
+
+def _prepare(data: TrainingSet) -> _Prepared:
+    samples, source = data.samples, np.flatnonzero(~data.is_target)
+    space = ViewSpace(samples.views, samples.view_weights, data.rows, data.is_target)
+    members = at_most(np.flatnonzero(data.is_target), MOST_MEMBERS, data.seed)
+    inputs = _inputs(space, data.rows[members])
+    scatter = np.zeros((inputs.shape[1],) * 2)
+    moments = np.zeros((inputs.shape[1], len(data.classes)))
+    for block in np.array_split(source, len(source) // 8192 + 1):
+        points = _inputs(space, data.rows[block])
+        scatter += points.T @ points
+        moments += points.T @ _coded(data.labels[block], len(data.classes))
+    centred = inputs - inputs.mean(0)
+    scale = float(np.square(centred).sum(1).mean() + 1e-9) ** -0.5
+    variances, axes = np.linalg.eigh((centred.T @ centred).astype(float) * scale**2 / len(centred))
+    axes = (scale * axes).astype(np.float32)
+    found = nearest(points := unit_length(centred), points, _NEIGHBOURS + 1)[1]
+    neighbours = found[:, 1:] if len(members) > 1 else found
+    opinions = [_Opinion.of(each, data, members, inputs) for each in data.prelearned()]
+    return _Prepared(
+        space, TargetPrior.of(scatter, moments), members, inputs, inputs.mean(0),
+        variances.clip(0), axes, centred @ axes, neighbours, opinions,
+    )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Opinion:
+    """A prelearned classifier: either a probe on the views, or weights that imitate it."""
+
+    scores: np.ndarray  # of the training set, with NaN where it has none
+    probe: ViewProbe | None
+    weights: np.ndarray
+
+    @classmethod
+    def of(
+        cls, head: Head, data: TrainingSet, members: np.ndarray, inputs: np.ndarray
+    ) -> "_Opinion":
+        scores = head.scores(data.samples, data.rows)
+        scores = scores - scores.mean(1, keepdims=True)
+        if isinstance(head, ViewProbe):
+            return cls(scores, head, np.zeros((inputs.shape[1], scores.shape[1]), np.float32))
+        mean = scores[members].mean(0)
+        weights = ridge(inputs - inputs.mean(0), scores[members] - mean, _IMITATION_NOISE)
+        weights[-1] = mean - inputs.mean(0) @ weights
+        scores[members] = inputs @ weights
+        return cls(scores, None, weights)
+
+
+def _inputs(space: ViewSpace, rows: np.ndarray) -> np.ndarray:
+    return np.c_[space.coordinates(rows), np.ones(len(rows), np.float32)]
+
+
+def _coded(labels: np.ndarray, classes: int) -> np.ndarray:
+    return one_hot(labels, classes) - 1 / classes
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    """Weights on the inputs, factors on the prelearned classifiers, and the members' scores."""
+
+    weights: np.ndarray
+    factors: np.ndarray
+    scores: np.ndarray
+
+    def __add__(self, other: "_Scorer") -> "_Scorer":
+        return _Scorer(
+            self.weights + other.weights, self.factors + other.factors, self.scores + other.scores
+        )
+
+    def __mul__(self, factor: float) -> "_Scorer":
+        return _Scorer(factor * self.weights, factor * self.factors, factor * self.scores)
+
+    def shifted(self, offsets: np.ndarray) -> "_Scorer":
+        weights, offsets = self.weights.copy(), offsets - offsets.mean()
+        weights[-1] += offsets
+        return _Scorer(weights, self.factors, self.scores + offsets)
+
+    def standardised(self) -> "_Scorer":
+        spread = float(self.scores.std())
+        return self * (1 / spread if spread > 1e-6 else 0)
+
+
+class ViewRegression(FewShotMethod):
+    """Ours: ridge regression over all views, refined by the target's own structure."""
 
     name = "auto"
     needs_target_labels = False
     preference = 3
+    reads_views = True
+    folds = 8
 
-    def fit(self, data: TrainingSet) -> Head:
-        return fit_head(choose(data)[0], data)
+    class Settings(Section):
+        prelearned: Weight = 1  # multiplies the trust that the labels put in the class names
+        rounds: Natural = 2  # of self-training
+        refinement: Share = 0.5  # self-training's part in the scores, before there are labels
+        whitening: Positive = 0.01  # No direction counts for more of the target's variance.
+        balance: bool = True  # whether to try even class shares, if the target looks even
+        selectivity: Weight = 6  # how strongly the labeling that cuts fewer neighbours wins
+
+    def fit(self, data: TrainingSet) -> ViewProbe:
+        work = data.once(_prepare, label_free=True)
+        start, notes = self._supervised(data, work)
+        if data.shares is not None:
+            fitted = self._refined(start, data, work, data.shares)
+        else:
+            fitted, notes["balanced"] = self._under_unknown_shares(start, data, work)
+        data.tables["notes"] = pd.DataFrame([notes])
+        fitted, centring = (
+            fitted.standardised() * SHARPNESS,
+            _coded(np.arange(len(data.classes)), len(data.classes)),
+        )
+        probe = work.space.probe(fitted.weights[:-1], fitted.weights[-1])
+        for opinion, factor in zip(work.opinions, fitted.factors, strict=True):
+            probe = probe.plus(opinion.probe, factor * centring) if opinion.probe else probe
+        return probe
+
+    def _supervised(self, data: TrainingSet, work: _Prepared) -> tuple[_Scorer, dict[str, float]]:
+        """The regression on both domains' labels, plus each prelearned classifier."""
+        known, classes = data.labels != UNLABELED, len(data.classes)
+        shots = np.flatnonzero(known & data.is_target)
+        inside = np.isin(shots, work.members)
+        shots = np.r_[shots[inside], shots[~inside]]
+        inputs = np.r_[
+            work.inputs[np.searchsorted(work.members, shots[: inside.sum()])],
+            _inputs(work.space, data.rows[shots[inside.sum() :]]),
+        ]
+        weights, kept = work.prior.given(inputs, _coded(data.labels[shots], classes))
+        none = np.zeros(len(work.opinions))
+        total, notes = (
+            _Scorer(weights, none, work.inputs @ weights).standardised(),
+            {"source_factor": kept},
+        )
+        for factors, opinion in zip(np.eye(len(none)), work.opinions, strict=True):
+            trust = notes["prelearned"] = _reliability(opinion.scores, data)
+            scorer = _Scorer(opinion.weights, factors, opinion.scores[work.members]).standardised()
+            total += scorer * (self.settings.prelearned * trust / (1 + len(shots) / classes))
+        return total.standardised(), notes
+
+    def _under_unknown_shares(
+        self, start: _Scorer, data: TrainingSet, work: _Prepared
+    ) -> tuple[_Scorer, float]:
+        """Weigh two labelings: one that leaves the shares free, and one that holds them fixed.
+
+        They are held at what the random labels say, and without those at even shares. Returns the
+        mixture, and the second labeling's weight in it.
+        """
+        flat, error = flatness(start.scores)
+        even = float(np.clip((flat / error - 1) / 2, 0, 1))  # from one standard error to three
+        # Self-training would split a class that dwarfs the others. There is none such if the
+        # scores are flat, or if no class comes near half of the predictions.
+        largest = np.bincount(start.scores.argmax(1)).max() / len(start.scores)
+        several = float(np.clip(max(even, 2 - 4 * largest), 0, 1))
+        free = self._refined(start, data, work, None) * several + start * (1 - several)
+        counts = np.bincount(data.labels[data.random_labels], minlength=len(data.classes))
+        odds = max(even, counts.sum() / (counts.sum() + _SHARE_PRIOR * len(counts)))
+        if not (odds and self.settings.balance):
+            return free, 0
+        shares = counts + 0.5 + even * _SHARE_PRIOR
+        held = self._refined(start, data, work, shares / shares.sum())
+        cuts = [impurity(each.scores.argmax(1), work.neighbours) for each in (free, held)]
+        odds *= _EVEN_ODDS * (cuts[0] / cuts[1]) ** self.settings.selectivity
+        weight = float(odds / (1 + odds))
+        return free * (1 - weight) + held * weight, weight
+
+    def _refined(
+        self, start: _Scorer, data: TrainingSet, work: _Prepared, shares: np.ndarray | None
+    ) -> _Scorer:
+        """Self-training as in SHOT (Liang et al., ICML 2020): beliefs and class means in turn."""
+        labels, classes = data.labels[work.members], len(data.classes)
+        given, shots = labels != UNLABELED, (data.labels[data.is_target] != UNLABELED).sum()
+        # With ten labels a class, the labels know about as much as the beliefs do.
+        part = self.settings.refinement / (1 + shots / classes / 10)
+        gains = (1 / (work.variances + self.settings.whitening)).astype(np.float32)[:, None]
+
+        def held(scorer: _Scorer) -> _Scorer:
+            if shares is None:
+                return scorer
+            factors = share_factors(softmax(SHARPNESS * scorer.scores, 1), shares.clip(1e-4), 15)
+            return scorer.shifted(np.log(factors) / SHARPNESS)
+
+        if shares is not None:  # The shift between the domains then explains the mean score.
+            start = start.shifted(-start.scores.mean(0)).standardised()
+        current, spread = held(start), (start.scores - start.scores.mean(0)).std()
+        for _ in range(self.settings.rounds):
+            beliefs = softmax(SHARPNESS * current.scores, 1).astype(np.float32)
+            beliefs[given] = one_hot(labels[given], classes)
+            means = work.rotated.T @ np.square(beliefs)
+            directions = gains * means / np.sqrt((gains * means * means).sum(0) + 1e-12)
+            # A class that the target all but lacks would take over a part of another.
+            sizes = np.square(beliefs).sum(0)
+            directions *= (sizes / (_FAINT * sizes.mean())).clip(max=1)
+            directions -= directions.mean(1, keepdims=True)
+            weights = work.axes @ directions
+            weights[-1] -= work.centre @ weights
+            cosines = _Scorer(weights, 0 * start.factors, work.rotated @ directions).standardised()
+            # Only the scores' variation is replaced: their mean says which classes are common.
+            clustered = (cosines * spread).shifted(start.scores.mean(0))
+            current = held(clustered * part + start * (1 - part))
+        return current
 
 
-def choose(data: TrainingSet) -> tuple[FewShotMethod, str]:
-    """The method, and the reason for it in plain words."""
-    size, labels = data.is_target.sum(), (data.labels[data.is_target] != UNLABELED).sum()
-    plain = Pooled() if labels else SourceOnly()
-    if size < FEWEST_FOR_A_MEAN:
-        return plain, f"a target of {size} is too small to show how it differs from the source"
-    if labels == size:
-        return plain, "every target sample has a label"
-    if (
-        data.samples.has_motion_words
-        and np.bincount(data.labels[data.is_target] + 1, minlength=len(data.classes) + 1)[1:].min()
-        >= 2
-    ):
-        return find_method("clda", "kernel_farfield"), "these are clips, with labels of each class"
-    clustering = class_clustering(data)
-    measured = f"(clustering {clustering:.2f}, where {LEAST_CLUSTERING} is needed)"
-    if clustering < LEAST_CLUSTERING:
-        reason = f"the source's classes overlap {measured}, so self-training would spread errors"
-        # Labels show the target's class shares, and so how much of the offset is a real shift.
-        enough = labels >= 2 * len(data.classes)
-        return Centring(strength=0.5, C=10) if enough else Centring(own_shares=0.75), reason
-    if is_narrow(data):
-        return Centring(own_shares=1), "the target seems to hold only a few of the classes"
-    if size < max(FEWEST_FOR_CLUSTERS, 3 * len(data.classes)):
-        reason = f"a target of {size} is too small to form clusters of {len(data.classes)} classes"
-        return Centring(own_shares=0.75), reason
-    return SelfTraining(), f"the source's classes form clusters {measured}"
+def _reliability(scores: np.ndarray, data: TrainingSet) -> float:
+    """From 0 to 1: the correlation of a classifier's scores with the labels of both domains.
 
-
-def class_clustering(data: TrainingSet) -> float:
-    """How often a source sample is nearest to its own class's mean: 0 by chance, 1 always.
-
-    Each class counts the same, and a sample is left out of its own mean.
+    Before any label it is trusted fully, and that belief counts as one label a class.
     """
-    labels, points = data.labels[~data.is_target], data.features[~data.is_target]
-    points = unit_length(points - points.mean(0))
-    members = one_hot(labels, len(data.classes))
-    sums, counts = members.T @ points, members.sum(0)
-    if (counts > 1).sum() < 2:
-        return 0.0
-    products, lengths, own = (
-        points @ sums.T,
-        np.linalg.norm(sums, axis=1),
-        (np.arange(len(labels)), labels),
-    )
-    cosines = np.where(counts > 0, products / lengths.clip(1e-9), -np.inf)
-    rest = np.sqrt((lengths[labels] ** 2 - 2 * products[own] + 1).clip(1e-9))
-    cosines[own] = (products[own] - 1) / rest
-    recalls = (members.T @ (cosines.argmax(1) == labels))[counts > 1] / counts[counts > 1]
-    chance = 1 / (counts > 0).sum()
-    return float((recalls.mean() - chance) / (1 - chance))
+    known, classes = (data.labels != UNLABELED) & ~np.isnan(scores[:, 0]), len(data.classes)
+    if not known.any():
+        return 1
+    said, truth = scores[known], one_hot(data.labels[known], classes)
+    said, truth = said - said.mean(0), truth - truth.mean(0)
+    correlation = (said * truth).sum() / (np.linalg.norm(said) * np.linalg.norm(truth) + 1e-9)
+    return float(max(0, (correlation * len(said) + classes) / (len(said) + classes)))

@@ -14,6 +14,7 @@ from farfield.kernels.estimator import KernelClassifier
 from farfield.kernels.expansion import Expansion
 from farfield.kernels.problem import UNLABELED, Problem
 from farfield.methods.bases.kernel import KernelMethod
+from farfield.shallow.shares import share_factors
 
 ACROSS_DOMAINS = 0.8  # the kernel's factor between the domains; feature replication's is 0.5
 RIDGE = {"source": 0.5, "shots": 0.2, "unlabeled": 2.0}  # a smaller ridge is a greater weight
@@ -91,12 +92,9 @@ def balanced_beliefs(scores: np.ndarray, balance: float) -> np.ndarray:
 
     Below a `balance` of 1 the steps are damped, so that a class that really is small stays so.
     """
-    plain = beliefs = softmax(scores / (TEMPERATURE * scores.std() + 1e-12), axis=1)
-    factors = np.ones(scores.shape[1])
-    for _ in range(10):
-        factors = (factors / (len(factors) * beliefs.mean(0) + 1e-12)) ** balance
-        beliefs = plain * factors / (plain @ factors)[:, None]
-    return beliefs
+    plain, count = softmax(scores / (TEMPERATURE * scores.std() + 1e-12), axis=1), scores.shape[1]
+    factors = share_factors(plain, np.full(count, 1 / count), 10, balance)
+    return plain * factors / (plain @ factors)[:, None]
 
 
 class TransductiveRidgeMethod(KernelMethod):

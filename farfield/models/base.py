@@ -102,8 +102,12 @@ class Model(ABC):
         """Write the one file that `farfield.load` opens."""
         raise NotImplementedError
 
-    def to_onnx(self, path: PathName) -> None:
-        """Write an image model as ONNX, with its class names in the metadata."""
+    def to_onnx(self, path: PathName, all_outputs: bool = False) -> None:
+        """Write an image model as ONNX, with its class names in the metadata.
+
+        Its output is `scores`. `all_outputs` adds `class` and, if `predict` gives them,
+        `unfamiliar` and `review`.
+        """
         raise FarfieldError("only image models can be written as ONNX")
 
     def window_scorer(self) -> WindowScorer:
@@ -123,7 +127,7 @@ class Model(ABC):
         -------
         pandas.DataFrame
             A row for each file: `path`, `class`, its `score`, and `score_<class>` for each class.
-            A model from `adapt` adds `unfamiliar`.
+            A model from `adapt` adds `unfamiliar` and, if it was asked for an accuracy, `review`.
         """
         inputs = open_inputs(files, self.kind)
         table, causes = self._predict(inputs)
@@ -134,12 +138,15 @@ class Model(ABC):
             )
         return table
 
-    def _table(self, scores: np.ndarray, **more: np.ndarray) -> pd.DataFrame:
+    def _table(
+        self, scores: np.ndarray, chosen: np.ndarray | None = None, **more: np.ndarray
+    ) -> pd.DataFrame:
         if not np.isfinite(scores).all():
             raise FarfieldError("the model is damaged: its scores are not finite")
+        chosen = scores.argmax(1) if chosen is None else chosen
         return pd.DataFrame({
-            "class": np.array(self.classes)[scores.argmax(1)],
-            "score": scores.max(1),
+            "class": np.array(self.classes)[chosen],
+            "score": scores[np.arange(len(scores)), chosen],
             **more,
             **{f"score_{name}": scores[:, c] for c, name in enumerate(self.classes)},
         })  # fmt: skip

@@ -1,6 +1,6 @@
 """A featurizer under a head: every model but that of the kernel methods on clips."""
 
-import copy
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.special import softmax
+from torch import Tensor
 
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import FarfieldError, check_onnx
 from farfield.core.storage import Arrays, save_arrays, under_prefix, with_prefix
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.training_set import Head, Representation, Views
@@ -20,12 +21,21 @@ from farfield.features.images import ImageFeaturizer
 from farfield.features.representations import Features
 from farfield.features.windows import WindowScorer
 from farfield.models.base import Model, PathName, stored_model
-from farfield.models.heads import KernelHead, head_width, pack_head, restore_head, standalone
+from farfield.models.heads import (
+    HeadNetwork,
+    KernelHead,
+    head_width,
+    pack_head,
+    restore_head,
+    standalone,
+)
 from farfield.models.onnx import write_onnx
 from farfield.networks.classifiers import Classifier, restore_classifier
 from farfield.networks.devices import CPU, choose_device
 from farfield.networks.encoders import Encoder
+from farfield.trust.drift import Reference
 from farfield.trust.familiarity import Familiarity
+from farfield.trust.thresholds import Thresholds
 
 
 @dataclass
@@ -38,6 +48,10 @@ class FeatureModel(Model):
     about: dict[str, Any]
     temperature: float | None = None  # divides the logits
     familiarity: Familiarity | None = None
+    thresholds: Thresholds | None = None
+    reference: Reference | None = None
+    # If the head needs several views: gives the model that answers from the main one alone.
+    plain: Callable[[], "FeatureModel"] | None = None
     device: torch.device = CPU
 
     def __post_init__(self) -> None:
@@ -73,26 +87,35 @@ class FeatureModel(Model):
     def classifier(self) -> Classifier:
         """The backbone and the head as one network."""
         if not isinstance(self.head, Classifier):
-            raise FarfieldError("a kernel method's model can't be written as ONNX")
+            raise AttributeError("this model's head is no network")
         return self.head.with_encoder(self.encoder)
 
     def save(self, path: PathName) -> None:
-        (arrays, description), (head_arrays, head) = self.featurizer.pack(), pack_head(self.head)
+        arrays, description = self._pack()
+        save_arrays(Path(path), arrays, kind="feature_model", **description)
+
+    def _pack(self) -> tuple[Arrays, dict[str, Any]]:
+        (arrays, stored), (head_arrays, head) = self.featurizer.pack(), pack_head(self.head)
         arrays |= with_prefix("head", head_arrays)
+        stored |= {"head": head, "classes": self.classes, "about": self.about}
+        stored["temperature"] = self.temperature
         if self.familiarity:
             arrays |= with_prefix("familiarity", asdict(self.familiarity))
-        own = {"classes": self.classes, "about": self.about, "temperature": self.temperature}
-        save_arrays(Path(path), arrays, kind="feature_model", head=head, **description, **own)
+        if self.thresholds:
+            stored["thresholds"] = asdict(self.thresholds)
+        if self.reference:
+            arrays |= with_prefix("reference", self.reference.views)
+            stored["shares"] = self.reference.shares.tolist()
+        if self.plain:
+            plain_arrays, stored["plain"] = self.plain()._pack()
+            arrays |= with_prefix("plain", plain_arrays)
+        return arrays, stored
 
     @classmethod
     def load(cls, path: Path, device: str = "cpu") -> "FeatureModel":
         with stored_model(path) as (arrays, stored):
-            model = (cls._of_network if stored["kind"] == "image_model" else cls._of_parts)(
-                arrays, stored
-            )
-            blank = {MAIN: np.ones((1, model.featurizer.width), np.float32)}
-            if model.scores(blank).shape[1] != len(model.classes):
-                raise FarfieldError("its classes do not fit its head")
+            restore = cls._of_network if stored["kind"] == "image_model" else cls._of_parts
+            model = restore(arrays, stored)
         model.device = choose_device(device)
         return model
 
@@ -103,6 +126,8 @@ class FeatureModel(Model):
             restore_classifier(arrays, stored),
             "pooling" not in stored["architecture"],
         )
+        if len(stored["classes"]) != network.head.out_features:
+            raise FarfieldError("its classes do not fit its head")
         return cls.of_network(network, stored["classes"], stored["about"], exact=of_format_1)
 
     @classmethod
@@ -114,6 +139,9 @@ class FeatureModel(Model):
             restore_head(head_arrays, head_description),
             under_prefix("familiarity", arrays),
         )
+        seen, plain = under_prefix("reference", arrays), None
+        if "plain" in stored:
+            plain = cls._of_parts(under_prefix("plain", arrays), stored["plain"])
         return cls(
             unpack_featurizer(arrays, stored, head_width(head)),
             head,
@@ -121,38 +149,64 @@ class FeatureModel(Model):
             stored["about"],
             stored["temperature"],
             Familiarity(**parts) if parts else None,
+            Thresholds(**stored["thresholds"]) if "thresholds" in stored else None,
+            Reference(seen, np.array(stored["shares"])) if seen else None,
+            (lambda: plain) if plain else None,
         )
 
-    def scores(self, views: Views) -> np.ndarray:
-        """(samples, classes)."""
-        if not len(rows := np.arange(len(views[MAIN]))):
+    def for_inputs(self, inputs: Inputs) -> "FeatureModel":
+        """The model that answers for these inputs."""
+        return self.plain() if self.plain and inputs.are_features else self
+
+    def scores(self, views: Views, rows: np.ndarray | None = None) -> np.ndarray:
+        """(rows, classes)."""
+        rows = np.arange(len(views[MAIN])) if rows is None else rows
+        if not len(rows):
             return np.empty((0, len(self.classes)))
         values = self.head.scores(Features(views[MAIN], all_views=views), rows)
         if isinstance(self.head, KernelHead) and not self.temperature:
             return values
         return softmax(values.astype(float) / (self.temperature or 1), axis=1)
 
-    def answers(self, views: Views) -> pd.DataFrame:
+    def chosen(self, scores: np.ndarray) -> np.ndarray:
+        """The number of each sample's class."""
+        if self.thresholds is None:
+            return scores.argmax(1)
+        return self.thresholds.choose(torch.tensor(scores)).numpy()
+
+    def answers(self, views: Views, rows: np.ndarray | None = None) -> pd.DataFrame:
         """`predict`'s table, without the paths."""
-        more = {"unfamiliar": self.familiarity.unfamiliar(views[MAIN])} if self.familiarity else {}
-        return self._table(self.scores(views), **more)
+        scores, main = self.scores(views, rows), views[MAIN] if rows is None else views[MAIN][rows]
+        blocks = zip(torch.tensor(scores).split(2048), torch.tensor(main).split(2048), strict=True)
+        parts = [self._verdicts(*block) for block in blocks]
+        found = {name: torch.cat([part[name] for part in parts]).numpy() for name in parts[0]}
+        return self._table(scores, found.pop("class"), **found)
+
+    def _verdicts(self, scores: Tensor, features: Tensor) -> dict[str, Tensor]:
+        """All that follows from the scores. `predict` and the ONNX graph both run this."""
+        found = {"class": self.thresholds.choose(scores) if self.thresholds else scores.argmax(1)}
+        if self.familiarity:
+            found["unfamiliar"] = self.familiarity.unfamiliar(features.float()).to(scores.dtype)
+        if self.thresholds and self.thresholds.review is not None:
+            found["review"] = self.thresholds.to_review(scores, found["class"], found["unfamiliar"])
+        return found
 
     def _predict(self, inputs: Inputs) -> tuple[pd.DataFrame, dict[int, str]]:
-        views, causes = self.featurizer.read(inputs, self.device)
-        return self.answers(views), causes
+        model = self.for_inputs(inputs)
+        views, causes = model.featurizer.read(inputs, self.device)
+        return model.answers(views), causes
 
     def window_scorer(self) -> WindowScorer:
         def classify(views: Views) -> tuple[np.ndarray, float]:
-            assert self.familiarity is not None
-            return self.scores(views)[0], self.familiarity.unfamiliar(views[MAIN]).item()
+            return self.scores(views)[0], self.answers(views)["unfamiliar"].item()
 
         return self.featurizer.window_scorer(classify, self.device)
 
-    def to_onnx(self, path: PathName) -> None:
-        """The output is `scores` alone: `unfamiliar` needs `predict`."""
-        if self.kind != "images":
-            super().to_onnx(path)
-        whole = copy.deepcopy(self.classifier)
-        for parameter in whole.head.parameters():
-            parameter.data /= self.temperature or 1
-        write_onnx(Path(path), whole, self.classes)
+    def to_onnx(self, path: PathName, all_outputs: bool = False) -> None:
+        def finish(logits: Tensor, views: dict[str, Tensor]) -> dict[str, Tensor]:
+            scores = (logits / (self.temperature or 1)).softmax(1)
+            return {"scores": scores} | (self._verdicts(scores, views[MAIN]) if all_outputs else {})
+
+        check_onnx()
+        views, example = self.featurizer.network()
+        write_onnx(Path(path), views, example, HeadNetwork(self.head), finish, self.classes)

@@ -5,11 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError
 from farfield.core.linear import LinearProbe, euclidean, unit_length
-from farfield.core.storage import Arrays, load_arrays, save_arrays
+from farfield.core.storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
 from farfield.datasets.training_set import Head, Representation
+from farfield.features.featurizer import MAIN
 from farfield.kernels.expansion import Expansion
 from farfield.networks.classifiers import (
     Classifier,
@@ -17,6 +21,7 @@ from farfield.networks.classifiers import (
     probe_classifier,
     restore_classifier,
 )
+from farfield.shallow.views import ViewProbe
 
 
 @dataclass(frozen=True)
@@ -46,18 +51,41 @@ def head_width(head: Head) -> int:
     """The width of the main view that a stored head takes."""
     if isinstance(head, KernelHead):
         return head.points.shape[1]
+    if isinstance(head, ViewProbe):
+        return len(head.weights[MAIN])
     assert isinstance(head, Classifier)
     return head.head.in_features
 
 
+class HeadNetwork(nn.Module):
+    """A head as a module on views, for ONNX."""
+
+    def __init__(self, head: Head) -> None:
+        super().__init__()
+        if not isinstance(head, Classifier | ViewProbe):
+            raise FarfieldError(
+                "a kernel method's or an estimator's model can't be written as ONNX"
+            )
+        self.head = head
+
+    def forward(self, views: dict[str, Tensor]) -> Tensor:
+        if isinstance(self.head, Classifier):
+            return self.head(views[MAIN])
+        weights = self.head.weights.items()
+        parts = (F.normalize(views[name]) @ torch.tensor(weight) for name, weight in weights)
+        return sum(parts, torch.tensor(self.head.bias))
+
+
 def is_storable(head: Head) -> bool:
-    return isinstance(head, LinearProbe | Classifier | Expansion | KernelHead)
+    return isinstance(head, LinearProbe | ViewProbe | Classifier | Expansion | KernelHead)
 
 
 def pack_head(head: Head) -> tuple[Arrays, dict[str, Any]]:
     match head:
         case LinearProbe():  # It is stored as a network's last layer.
             return pack_classifier(probe_classifier(None, head))
+        case ViewProbe():
+            return with_prefix("view", head.weights) | {"bias": head.bias}, {}
         case Classifier():
             return pack_classifier(head)
         case Expansion():
@@ -71,6 +99,8 @@ def pack_head(head: Head) -> tuple[Arrays, dict[str, Any]]:
 
 
 def restore_head(arrays: Arrays, description: dict[str, Any]) -> Head:
+    if weights := under_prefix("view", arrays):
+        return ViewProbe(weights, arrays["bias"])
     if "gammas" not in arrays:
         return restore_classifier(arrays, description)
     expansion = Expansion(**{name: array for name, array in arrays.items() if name != "points"})

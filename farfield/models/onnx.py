@@ -3,42 +3,39 @@
 import json
 import logging
 import warnings
-from importlib.util import find_spec
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from farfield.core.errors import FarfieldError
 from farfield.core.files import atomic
-from farfield.networks.classifiers import Classifier
-from farfield.networks.devices import as_input
 
 
-class _Probabilities(nn.Module):
-    def __init__(self, classifier: Classifier) -> None:
+class _Graph(nn.Module):
+    def __init__(self, views: nn.Module, head: nn.Module, finish: Callable) -> None:
         super().__init__()
-        self.classifier = classifier
+        self.views, self.head, self.finish = views, head, finish
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.classifier(as_input(images)).softmax(1)
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        views = self.views(inputs)
+        return tuple(self.finish(self.head(views), views).values())
 
 
-def write_onnx(path: Path, classifier: Classifier, classes: list[str]) -> None:
-    """Without an encoder, the input is `features`: float (n, width)."""
-    if not find_spec("onnxscript"):
-        raise FarfieldError("ONNX export needs Farfield's `onnx` extra")
+def write_onnx(
+    path: Path, views: nn.Module, example: Tensor, head: nn.Module,
+    finish: Callable[[Tensor, dict[str, Tensor]], dict[str, Tensor]], classes: list[str],
+) -> None:  # fmt: skip
+    """`finish` turns the head's logits and the views into the named outputs."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    example = torch.zeros(2, classifier.head.in_features)
-    if classifier.encoder:
-        size = classifier.encoder.architecture.image_size
-        example = torch.zeros(2, size, size, 3, dtype=torch.uint8)
-    with warnings.catch_warnings(action="ignore"):
+    graph = _Graph(views, head, finish).cpu().eval()
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        seen = views(example)
         program = torch.onnx.export(
-            _Probabilities(classifier).cpu().eval(),
+            graph,
             (example,),
-            input_names=["images" if classifier.encoder else "features"],
-            output_names=["scores"],
+            input_names=["images" if example.dtype == torch.uint8 else "features"],
+            output_names=list(finish(head(seen), seen)),
             dynamic_shapes=[{0: "n"}],
             verbose=False,
         )

@@ -17,7 +17,6 @@ from farfield.core.errors import FarfieldError, optional_library, some_of
 from farfield.core.files import read_json
 from farfield.core.storage import load_arrays, read_description, under_prefix
 from farfield.networks import hugging_face
-from farfield.networks.dinov2 import is_plain_dinov2
 from farfield.networks.encoders import (
     Architecture,
     Encoder,
@@ -26,13 +25,12 @@ from farfield.networks.encoders import (
     stored_weights,
     without_classifier,
 )
+from farfield.networks.vit import has_lean_form
 
 _RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 
 
-def fetch_encoder(
-    backbone: str, weights: str, image_size: int, for_clips: bool = False, to_store: bool = True
-) -> Encoder:
+def fetch_encoder(backbone: str, weights: str, image_size: int, for_clips: bool = False) -> Encoder:
     """`weights` is `scratch`, `pretrained` (the named model's own) or the path of a file."""
     if Path(backbone).is_file():
         return _from_file(Path(backbone), image_size)
@@ -56,13 +54,13 @@ def fetch_encoder(
                 f"{weights} does not fit {backbone}: it lacks {some_of(missing, 3)}"
             )
     encoder.architecture = replace(encoder.architecture, pretrained=weights != "scratch")
-    # The check takes a second. It also finds random outputs, which DINOv2 is known not to give.
-    if encoder.architecture.library != "farfield" and (to_store or not is_plain_dinov2(encoder)):
+    # The check takes seconds, and the families with a lean form are known to pass it.
+    if encoder.architecture.library != "farfield" and not has_lean_form(encoder):
         _check_rebuilds(encoder, backbone)
     return encoder
 
 
-def fetch_pretrained(backbone: str, for_clips: bool = False, to_store: bool = True) -> Encoder:
+def fetch_pretrained(backbone: str, for_clips: bool = False) -> Encoder:
     """A pretrained backbone, for images of 224 px unless it was made for another size."""
     if backbone == "hog":
         return hog_encoder(32)
@@ -79,7 +77,7 @@ def fetch_pretrained(backbone: str, for_clips: bool = False, to_store: bool = Tr
     elif "/" in backbone and not backbone.startswith("timm/") or path.is_dir():
         size = hugging_face.image_size(str(path) if path.exists() else backbone)
     name = str(path) if path.exists() else backbone
-    return fetch_encoder(name, "pretrained", size, for_clips, to_store)
+    return fetch_encoder(name, "pretrained", size, for_clips)
 
 
 @torch.no_grad()

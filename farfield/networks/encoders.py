@@ -19,6 +19,7 @@ from farfield.networks import hugging_face
 from farfield.networks.devices import mixed_precision
 from farfield.networks.edges import colour_summary, edge_view
 from farfield.networks.hog import Hog
+from farfield.networks.layers import layer_summaries
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 PROJECTED = 128
@@ -90,6 +91,9 @@ class Encoder(nn.Module):
         with mixed_precision(inputs.device):
             if self.architecture.frames:
                 return hugging_face.clip_output(self.backbone, inputs).float()
+            if self.architecture.pooling == "layers":
+                streams = self.backbone(inputs, output_hidden_states=True).hidden_states
+                return layer_summaries(streams, self.backbone.get_submodule("layernorm")).float()
             output = self.backbone(inputs.contiguous(memory_format=torch.channels_last))
         if not isinstance(output, Tensor):
             output = hugging_face.pool(output, self.architecture.name, self.architecture.pooling)

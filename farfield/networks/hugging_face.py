@@ -7,7 +7,7 @@ checkpoints. So Farfield stores those.
 import json
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ POOLING = {
     "ijepa": "mean_token",
     **dict.fromkeys(("segformer", "poolformer", "pvt_v2"), "mean_pixel"),
 }
+TextTower = Callable[[list[str]], np.ndarray]
 _TOWER = "vision_model."  # a prefix that CLIP's and SigLIP's weights have in some versions
 
 # From the names that format 1 holds if transformers 5 wrote it, to the hub's.
@@ -108,6 +109,32 @@ def fetch_model(name: str, pretrained: bool) -> tuple[nn.Module, dict[str, Any],
     for unused in ("_name_or_path", "id2label", "label2id", "transformers_version"):
         described.pop(unused, None)
     return model.float(), described, processor
+
+
+def is_downloaded(name: str) -> bool:
+    hub = optional_library("huggingface_hub")
+    return Path(name).is_dir() or isinstance(hub.try_to_load_from_cache(name, "config.json"), str)
+
+
+def fetch_text_tower(name: str) -> TextTower:
+    """The text side of a SigLIP model."""
+    with _quiet_transformers() as transformers:
+        try:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+            model = transformers.SiglipTextModel.from_pretrained(name).eval()
+        except (OSError, ValueError, TypeError, ImportError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise FarfieldError(f"the text side of {name} can't be loaded: {cause}") from error
+
+    @torch.no_grad()
+    def tower(texts: list[str]) -> np.ndarray:
+        # It was trained on texts padded to its full length, and pools the last token.
+        length = model.config.max_position_embeddings
+        tokens = tokenizer(texts, padding="max_length", max_length=length, truncation=True)
+        batches = torch.tensor(tokens["input_ids"]).split(32)
+        return torch.cat([model(batch).pooler_output for batch in batches]).float().numpy()
+
+    return tower
 
 
 def image_size(name: str) -> int:

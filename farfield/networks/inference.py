@@ -11,13 +11,13 @@ from torch.overrides import TorchFunctionMode
 
 from farfield.networks import processors
 from farfield.networks.devices import CPU, precision_of
-from farfield.networks.dinov2 import LeanDinov2, is_plain_dinov2
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Encoder
+from farfield.networks.vit import LeanVit, has_lean_form
 
 LEAST_COSINE = 0.999  # of features in bfloat16 to those in float32
 _FEWEST_WEIGHTS = 5_000_000  # a smaller backbone gains too little
-_Plan = tuple[LeanDinov2 | None, torch.dtype]
+_Plan = tuple[LeanVit | None, torch.dtype]
 _plans: WeakKeyDictionary[Encoder, _Plan] = WeakKeyDictionary()
 
 
@@ -45,7 +45,7 @@ def _choose_plan(encoder: Encoder) -> _Plan:
     """bfloat16 if the processor has it and this backbone bears it, as a trial picture shows."""
 
     def plan(precision: torch.dtype) -> _Plan:
-        return LeanDinov2(encoder, precision) if is_plain_dinov2(encoder) else None, precision
+        return LeanVit(encoder, precision) if has_lean_form(encoder) else None, precision
 
     design = encoder.architecture
     of_format_1 = design.library == "transformers" and not design.pooling  # It keeps its scores.

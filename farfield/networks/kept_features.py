@@ -1,7 +1,9 @@
 """A frozen backbone's features of many samples, each computed once for its content."""
 
 import json
+import logging
 import pickle
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -21,7 +23,8 @@ from farfield.networks.devices import CPU
 from farfield.networks.encoders import Encoder, weights_of
 from farfield.networks.inference import fastest_precision, frozen_features
 
-_CODE = ("dinov2", "edges", "embedding", "encoders", "hog", "hugging_face", "inference")
+log = logging.getLogger(__name__)
+_CODE = ("edges", "embedding", "encoders", "hog", "hugging_face", "inference", "layers", "vit")
 _MOST_CHUNKS_AT_ONCE = 8  # on a CPU, since each may hold a bfloat16 copy of the weights
 Results = list[np.ndarray | str]  # for each sample its pixels or features, or why it has none
 
@@ -87,9 +90,12 @@ def embed_pictures(
 
 def kept_features(
     encoder: Encoder, reader: Reader, samples: Sequence[Any], contents: Sequence[str],
-    device: torch.device, cache: Path,
+    device: torch.device, cache: Path, advice: str = "",
 ) -> tuple[np.ndarray, dict[int, str]]:  # fmt: skip
-    """As `embed_pictures`. A sample whose content is in the cache is not even decoded."""
+    """As `embed_pictures`. A sample whose content is in the cache is not even decoded.
+
+    `advice` follows the warning of a long wait.
+    """
     store, model = FeatureCache(cache), reader.key(encoder, device)
     keys = [f"{model} {content}" if content else str(n) for n, content in enumerate(contents)]
     known: dict[str, Any] = store.read(keys)
@@ -97,7 +103,9 @@ def kept_features(
     chunks = [waiting[at : at + reader.chunk] for at in range(0, len(waiting), reader.chunk)]
     computed = _compute(encoder, reader, [[samples[n] for n in c] for c in chunks], device, model)
     with progress(None, "features", total=len(waiting)) as bar:
-        for chunk, results in zip(chunks, computed, strict=True):
+        for chunk, results in zip(
+            chunks, _announced(computed, len(chunks), len(waiting), advice), strict=True
+        ):
             new = {keys[place]: result for place, result in zip(chunk, results, strict=True)}
             store.write({k: v for k, v in new.items() if " " in k and not isinstance(v, str)})
             known |= new
@@ -105,6 +113,20 @@ def kept_features(
     causes = {place: known[key] for place, key in enumerate(keys) if isinstance(known[key], str)}
     features = [known[key] for place, key in enumerate(keys) if place not in causes]
     return np.array(features, np.float32).reshape(-1, encoder.width), causes
+
+
+def _announced(
+    results: Iterator[Results], chunks: int, files: int, advice: str
+) -> Iterator[Results]:
+    """Warn of a long wait. The first chunk is not timed, since it sets the backbone up."""
+    timed, start = 2 * min(core_count(), _MOST_CHUNKS_AT_ONCE), 0.0
+    for number, result in enumerate(results):
+        start = start or time.monotonic()
+        minutes = (time.monotonic() - start) / timed * (chunks - number - 1) / 60
+        if number == timed and minutes >= 1:
+            message = f"This backbone needs about {minutes:.0f} min for {files:,} new files."
+            log.warning("%s The features are kept for later rounds. %s", message, advice)
+        yield result
 
 
 def _compute(

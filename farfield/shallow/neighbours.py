@@ -54,4 +54,6 @@ def at_most(rows: np.ndarray, most: int, *purpose: object) -> np.ndarray:
 def at_most_each(labels: np.ndarray, most: int, *purpose: object) -> np.ndarray:
     """The sorted places of up to `most` random samples of each label."""
     members = (np.flatnonzero(labels == label) for label in np.unique(labels))
-    return np.sort(np.concatenate([at_most(rows, most, *purpose) for rows in members]))
+    return np.sort(
+        np.concatenate([at_most(rows, most, *purpose) for rows in members] or [labels[:0]])
+    )

@@ -1,6 +1,7 @@
 """Scores that are probabilities, fitted on labels that the model has not seen."""
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
@@ -9,27 +10,36 @@ from farfield.datasets.training_set import UNLABELED, TrainingSet
 from farfield.methods.bases.few_shot import FewShotMethod, fit_head
 
 FEWEST_TO_CALIBRATE = 8
-_FOLDS = 4
 
 
-def held_out_logits(method: FewShotMethod, data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
-    """For the target's training labels: the logits of a model fitted without each, and the labels.
+def held_out_logits(
+    method: FewShotMethod, data: TrainingSet, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the target's labels, and the logits of a model that was fitted without each.
 
-    A class's only label stays in every fit, and gets no logits.
+    `groups` names each sample's group, whose labels are held out together.
     """
-    known = np.flatnonzero(data.labels != UNLABELED)
-    places = known[
-        data.is_target[known] & (np.bincount(data.labels[known])[data.labels[known]] > 1)
-    ]
+    places = np.flatnonzero(data.is_target & (data.labels != UNLABELED))
     shuffled = random_stream("folds", data.seed).permutation(places)
     places = shuffled[np.argsort(data.labels[shuffled], kind="stable")]
+    folds = pd.factorize(groups[places])[0] % method.folds
     logits = np.zeros((len(places), len(data.classes)))
-    for fold in range(_FOLDS if len(places) >= FEWEST_TO_CALIBRATE else 0):
+    if method.needs_target_labels and not folds.any():
+        return places[:0], logits[:0]
+    for fold in np.unique(folds):
         labels = data.labels.copy()
-        labels[hidden := places[fold::_FOLDS]] = UNLABELED
-        head = fit_head(method, data.relabeled(labels))
-        logits[fold::_FOLDS] = head.scores(data.samples, data.rows[hidden])
-    return logits, data.labels[places]
+        labels[hidden := places[folds == fold]] = UNLABELED
+        # Most methods can't be fitted without a class, so such a fold gets no logits.
+        if (
+            len(np.unique(labels[labels >= 0])) < len(np.unique(data.labels[data.labels >= 0]))
+            and not method.reads_views
+        ):
+            folds[folds == fold] = -1
+            continue
+        logits[folds == fold] = fit_head(method, data.relabeled(labels)).scores(
+            data.samples, data.rows[hidden]
+        )
+    return places[folds >= 0], logits[folds >= 0]
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:

@@ -3,18 +3,24 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from farfield.core.linear import unit_length
-from farfield.datasets.training_set import TrainingSet
-from farfield.shallow.neighbours import at_most, at_most_each, nearest
+from farfield.datasets.training_set import UNLABELED, TrainingSet
+from farfield.shallow.neighbours import at_most, at_most_each
 from farfield.shallow.regression import one_hot
 from farfield.shallow.shift import is_narrow
 
-_MOST_REFERENCES, _MOST_ANCHORS = 6000, 3000
+_MOST_REFERENCES, _MOST_ANCHORS = 3000, 1500
 _NEAREST_REFERENCES, _NEAREST_ANCHORS = 5, 10
 _LIMITS = 0.36, 0.48  # as shares of what is usual in the target
-_FEWEST_ANCHORS = 50  # below this, the target can't say what is usual in it
+_FEWEST_ANCHORS = 50  # below this, a sample's neighbours in the target are of other classes
+_FLAGGED = 0.04  # the most of the known samples that may be flagged
+_FEWEST_KNOWN = 24  # target labels, so that the most unusual of them marks that share
+_FAR = 3.5  # times the distance from the tenth percentile to the median: 4.5 deviations
+_SELF = 1 - 1e-5  # a cosine that only a sample's own copy reaches
 
 
 @dataclass(frozen=True)
@@ -34,40 +40,84 @@ class Familiarity:
 
     @classmethod
     def fit(cls, data: TrainingSet) -> "Familiarity":
-        known, target = data.labels >= 0, data.features[data.is_target]
-        labels, classes = data.labels[known], len(data.classes)
+        known, target = data.labels != UNLABELED, data.features[data.is_target]
+        in_source, large = not data.is_target.all(), len(target) >= _FEWEST_ANCHORS
         # Short of the whole mean, so that a source of one class keeps a direction.
-        home = centre = 0.99 * data.features[~data.is_target].mean(0)
-        large = len(target) >= _FEWEST_ANCHORS
-        if large and not is_narrow(data):
+        home = centre = 0.99 * (data.features[~data.is_target] if in_source else target).mean(0)
+        if in_source and large and not is_narrow(data):
             centre = target.mean(0)
-        points = unit_length(
-            data.features[known] - np.where(data.is_target[known, None], centre, home)
-        )
-        chosen = at_most_each(labels, max(5, _MOST_REFERENCES // classes), data.seed)
-        means, nothing = unit_length(one_hot(labels, classes).T @ points), np.zeros(0, np.float32)
-        fitted = cls(centre, points[chosen], means, points[:0], nothing, nothing)
-        if not large:
-            usual = np.median(fitted._resemblance(points[at_most(chosen, 2000, data.seed)]))
-            return replace(fitted, limits=np.full(2, 0.3 * usual, np.float32))
-        anchors = unit_length(
-            target[at_most(np.arange(len(target)), _MOST_ANCHORS, data.seed)] - centre
-        )
-        values = fitted._resemblance(anchors)
+        # With no source, few labels can't say what is known, and the target itself stands for it.
+        known |= not in_source and known.sum() < _FEWEST_KNOWN
+        labels, in_target = data.labels[known], data.is_target[known]
+        points = unit_length(data.features[known] - np.where(in_target[:, None], centre, home))
+        most = max(5, _MOST_REFERENCES // len(data.classes))
+        chosen = at_most_each(labels, most, data.seed)
+        sums = one_hot(labels, len(data.classes)).T @ points
+        nothing = np.zeros(0, np.float32)
+        fitted = cls(centre, points[chosen], unit_length(sums), points[:0], nothing, nothing)
+
+        def left_out(places: np.ndarray) -> tuple[Tensor, Tensor]:
+            """These samples as points, and their resemblance as if each had no label."""
+            own = torch.tensor(unit_length(data.features[places] - centre))
+            by_means = own @ torch.tensor(fitted.means).T
+            for place in np.flatnonzero((classes := data.labels[places]) != UNLABELED):
+                rest = unit_length(sums[classes[place]][None] - own[place].numpy())[0]
+                by_means[place, classes[place]] = float(own[place].numpy() @ rest)
+            return own, fitted._resemblance(own, by_means)
+
+        members = at_most(np.flatnonzero(data.is_target), _MOST_ANCHORS, data.seed)
+        anchors, values = left_out(members)
+        if large:
+            fitted = replace(fitted, anchors=anchors.numpy(), anchor_values=values.numpy())
         # The upper quartile stays among the known classes even if half the target is unknown.
-        limits = (np.quantile(values, 0.75) * np.array(_LIMITS)).astype(np.float32)
-        return replace(fitted, anchors=anchors, anchor_values=values, limits=limits)
+        usual = float(values.quantile(0.75))
+        fitted = replace(fitted, limits=(usual * np.array(_LIMITS)).astype(np.float32))
+        labeled = at_most(np.flatnonzero(data.is_target & (data.labels >= 0)), 1000, data.seed)
+        if len(labeled) >= _FEWEST_KNOWN:
+            excess = _conformal(fitted._shortfall(*left_out(labeled)).numpy())
+        else:
+            excess = _excess_of_the_usual(fitted._shortfall(anchors, values).numpy())
+        return replace(fitted, limits=fitted.limits - np.float32(max(0, excess)))
 
-    def unfamiliar(self, features: np.ndarray) -> np.ndarray:
+    def unfamiliar(self, features: Tensor) -> Tensor:
         """From 0 to 1 for each sample. Above 0.5 it resembles no known class."""
-        points = unit_length(unit_length(features) - self.centre)
-        own = averaged = self._resemblance(points)
-        if len(self.anchors):
-            neighbours = self.anchor_values[nearest(points, self.anchors, _NEAREST_ANCHORS)[1]]
-            averaged = (own + 3 * neighbours.mean(1)) / 4
-        shortfall = np.maximum(self.limits[0] - own, self.limits[1] - averaged)
-        return expit(shortfall.astype(float) / 0.08)
+        points = F.normalize(F.normalize(features) - _tensor(self.centre))
+        return torch.sigmoid(self._shortfall(points, self._resemblance(points)) / 0.08)
 
-    def _resemblance(self, points: np.ndarray) -> np.ndarray:
-        cosines = nearest(points, self.references, _NEAREST_REFERENCES)[0]
-        return (cosines.mean(1) + 2 * (points @ self.means.T).max(1)) / 3
+    def _shortfall(self, points: Tensor, own: Tensor) -> Tensor:
+        averaged = own
+        if len(self.anchors):
+            nearest = (points @ _tensor(self.anchors).T).topk(_NEAREST_ANCHORS).indices
+            averaged = (own + 3 * _tensor(self.anchor_values)[nearest].mean(1)) / 4
+        return torch.maximum(float(self.limits[0]) - own, float(self.limits[1]) - averaged)
+
+    def _resemblance(self, points: Tensor, by_means: Tensor | None = None) -> Tensor:
+        """If the cosines to the class means are given, a sample does not match itself either."""
+        cosines, count = points @ _tensor(self.references).T, len(self.references)
+        if by_means is None:
+            by_means = points @ _tensor(self.means).T
+        else:
+            cosines, count = cosines.masked_fill(cosines > _SELF, 0), max(1, count - 1)
+        nearest = cosines.topk(min(_NEAREST_REFERENCES, count)).values
+        return (nearest.mean(1) + 2 * by_means.amax(1)) / 3
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    return torch.tensor(array, dtype=torch.float32)
+
+
+def _conformal(shortfalls: np.ndarray) -> float:
+    """The shortfall that a further sample exceeds with a chance of at most `_FLAGGED`."""
+    rank = max(1, int(_FLAGGED * (len(shortfalls) + 1)))
+    return float(np.sort(shortfalls)[-rank]) + 1e-4
+
+
+def _excess_of_the_usual(shortfalls: np.ndarray) -> float:
+    """As `_conformal`, for a target that may hold unknown classes.
+
+    Samples that lie far beyond the spread of its more familiar half are taken for those.
+    """
+    if len(shortfalls) < _FEWEST_ANCHORS:
+        return _conformal(shortfalls)
+    lower, middle = np.quantile(shortfalls, [0.1, 0.5])
+    return min(_conformal(shortfalls), float(middle + _FAR * (middle - lower)))

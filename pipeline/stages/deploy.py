@@ -47,6 +47,10 @@ def main(params: Params) -> None:
             params.seed,
             skip_unreadable=params.skip_unreadable,
             device=params.device,
+            shares=settings.shares,
+            classes=settings.classes,
+            recall=settings.recall,
+            accuracy=settings.accuracy,
         )
         result.save(folder)
     write_json(metrics, result.metrics())

@@ -51,20 +51,6 @@ def test_a_long_tail_is_estimated_and_not_evened_out():
     )
 
 
-@pytest.mark.parametrize(
-    ("options", "method", "reason"),
-    [
-        ({}, "self_training", "form clusters"),
-        ({"noise": 1.2}, "centring", "overlap"),
-        ({"sizes": (1, 0, 0, 0)}, "source_only", "too small"),
-        ({"sizes": (90, 0, 0, 0), "shift": 0}, "centring", "only a few"),
-    ],
-)
-def test_auto_says_what_it_chose_and_why(options, method, reason):
-    result = farfield.adapt(*shifted_clusters(**options)[:2])
-    assert result.method == method and reason in result.reason
-
-
 @settings(max_examples=10)
 @given(SEEDS, st.lists(st.integers(0, 30), min_size=4, max_size=4).filter(any), st.integers(0, 40))
 def test_any_target_and_any_labels_give_a_model(seed, sizes, count):

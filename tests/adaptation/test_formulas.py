@@ -9,7 +9,6 @@ from farfield.core.linear import unit_length
 from farfield.core.methods import find_method
 from farfield.datasets.training_set import TrainingSet
 from farfield.features.representations import Features
-from farfield.methods.auto import class_clustering
 from farfield.shallow.neighbours import nearest
 from farfield.shallow.regression import fit_regression, one_hot, softmax
 from farfield.shallow.shift import class_mix, domain_offset
@@ -72,19 +71,6 @@ def test_other_class_shares_are_no_shift():
     plain = data.features[data.is_target].mean(0) - data.features[~data.is_target].mean(0)
     assert np.allclose(domain_offset(data, 0), plain, atol=1e-5)
     assert np.linalg.norm(domain_offset(data, 1)) < 0.03 < 0.5 < np.linalg.norm(plain)
-
-
-def test_clustering_equals_a_loop_that_leaves_each_sample_out():
-    data = training_set(noise=0.6)
-    points, labels = (
-        unit_length(data.features[:160] - data.features[:160].mean(0)),
-        data.labels[:160],
-    )
-    right = 0
-    for row in range(160):
-        means = [points[(labels == c) & (np.arange(160) != row)].mean(0) for c in range(4)]
-        right += (unit_length(np.array(means)) @ points[row]).argmax() == labels[row]
-    assert class_clustering(data) == pytest.approx((right / 160 - 0.25) / 0.75)
 
 
 def test_coral_equals_skadas_own_pipeline():

@@ -16,9 +16,9 @@ from farfield.datasets.moving_digits import write_clip
 from farfield.networks import inference, kept_features, processors
 from farfield.networks.backbones import fetch_encoder, fetch_pretrained
 from farfield.networks.devices import CPU, as_input
-from farfield.networks.dinov2 import _stepwise_attention as stepwise_attention
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import load_encoder, save_encoder
+from farfield.networks.vit import _stepwise_attention as stepwise_attention
 from farfield.video import frames
 from tests.support import noise_images, swinging, tiny_encoder
 
@@ -246,7 +246,7 @@ def test_the_lean_dinov2_equals_transformers(dinov2, monkeypatch, onednn):
 def test_bfloat16_is_used_only_if_it_keeps_the_features(dinov2, monkeypatch, lean, amd, least):
     monkeypatch.setattr(processors, "prefers_onednn", lambda: amd)
     monkeypatch.setattr(processors, "has_bfloat16", lambda: True)
-    monkeypatch.setattr(inference, "is_plain_dinov2", lambda _: lean)
+    monkeypatch.setattr(inference, "has_lean_form", lambda _: lean)
     monkeypatch.setattr(inference, "LEAST_COSINE", least)
     found, expected = inference.frozen_features(dinov2, IMAGES, CPU), run_network(dinov2, IMAGES)
     assert torch.cosine_similarity(torch.tensor(found), torch.tensor(expected)).min() > 0.999

@@ -50,6 +50,8 @@ class FewShotMethod(Method):
 
     needs: ClassVar[tuple[InputKind, ...]] = ("features",)
     needs_target_labels: ClassVar[bool] = True
+    reads_views: ClassVar[bool] = False  # If not, only the main view is computed for it.
+    folds: ClassVar[int] = 4  # in which `adapt` holds labels out, to measure and calibrate
 
     def fit(self, data: TrainingSet) -> Head | Predictor:
         """Learn from `data`.

@@ -1,0 +1,150 @@
+"""What the labels say of a model: its accuracy, each class's figures, and its mistakes."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from farfield.adaptation.domains import Domains
+from farfield.adaptation.fitting import Fitted
+from farfield.adaptation.labels import CHECK, TRAIN, Labels
+from farfield.shallow.neighbours import nearest
+from farfield.trust.accuracy import Accuracy, arrival_weights, unlike_share
+
+_CALIBRATED_WITHIN = 0.05
+_DOUBT = 0.1  # a held-out score of a label's own class below which the model doubts it
+NEAREST_SHOWN = 3
+
+
+class Assessment:
+    """`table` has a row for each label, with the answer of a model that did not learn from it.
+
+    The labels that are `counted` are random, and no copy or group mate of theirs has trained.
+    """
+
+    def __init__(
+        self, fitted: Fitted, domains: Domains, labels: Labels, predictions: pd.DataFrame
+    ) -> None:
+        self.fitted, self.domains, self.classes = fitted, domains, fitted.data.classes
+        self.predictions = predictions.set_index("row")
+        records = [(row, each.name, each.purpose, each.group) for row, each in labels.items()]
+        table = pd.DataFrame(records, columns=["row", "class", "purpose", "group"])
+        self.table = self._with_answers(
+            table[table["row"].isin(self.predictions.index)].set_index("row")
+        )
+        random = self.table["purpose"] != TRAIN
+        self.table["counted"] = random & (self.table["predicted"] != "") & ~(seen := self._seen())
+        self.copies = int((random & seen).sum())
+        self.counted, self.uncovered = self.table[self.table["counted"]].copy(), 0.0
+        self.accuracy = None
+        if len(self.counted):
+            self._weigh()
+            self.accuracy = self.share(self.counted["right"], uncovered=self.uncovered)
+
+    def _with_answers(self, table: pd.DataFrame) -> pd.DataFrame:
+        held = self.fitted.held_out
+        columns = [f"score_{name}" for name in self.classes]
+        checks = table.index[table["purpose"] == CHECK]
+        scores = np.r_[held.scores, self.predictions.loc[checks, columns].to_numpy()]
+        chosen = self.fitted.model.chosen(scores)
+        rows, places = pd.Index(np.r_[held.rows, checks].astype(int)), np.arange(len(scores))
+        own = pd.Index(self.classes).get_indexer(pd.Index(table.loc[rows, "class"]))
+        answers = {
+            "predicted": np.array(self.classes)[chosen],
+            "score": scores[places, chosen],
+            "own_score": np.where(own >= 0, scores[places, own], 0),
+            "likeliest": np.array(self.classes)[scores.argmax(1)],
+        }
+        table = table.join(pd.DataFrame(answers, rows)).fillna({"predicted": ""})
+        return table.assign(right=table["predicted"] == table["class"])
+
+    def _seen(self) -> pd.Series:
+        """Whether the model has met a sample's content or group, though its label was held out."""
+        table, is_check = self.table, self.table["purpose"] == CHECK
+        if (table["purpose"] == TRAIN).all():
+            return is_check
+        keys = pd.Series([self.domains.target.keys[row] for row in table.index], table.index)
+        table["unit"] = table["group"].where(table["group"] != "", keys)
+        trained = keys.isin(keys[~is_check]) | table["unit"].isin(table["unit"][~is_check])
+        return keys.isin(set(self.domains.source.keys)) | (is_check & trained)
+
+    def _weigh(self) -> None:
+        rows, arrivals = self.predictions.index, self.domains.arrivals
+        places = rows.get_indexer(self.counted.index)
+        self.counted["weight"], self.uncovered = arrival_weights(arrivals[rows], places)
+        if not arrivals.any():  # With no record of growth, the features have to show it.
+            others = rows.difference(self.table.index).to_numpy()
+            features = self.fitted.data.samples.features
+            self.uncovered = unlike_share(features, self.counted.index.to_numpy(), others)
+
+    def share(self, hits: pd.Series, uncovered: float = 0) -> Accuracy | None:
+        """The share of true values in `hits`, which is about some of the counted labels."""
+        if hits.empty:
+            return None
+        weights, units = (self.counted.loc[hits.index, c].to_numpy() for c in ("weight", "unit"))
+        return Accuracy.weighted(hits.to_numpy(bool), weights, units, uncovered)
+
+    @cached_property
+    def per_class(self) -> pd.DataFrame:
+        counted, rows = self.counted, []
+        for name in dict.fromkeys([*self.classes, *counted["class"]]):
+            row: dict[str, object] = {
+                "class": name,
+                "labels": int((counted["class"] == name).sum()),
+            }
+            for figure, column in (("recall", "class"), ("precision", "predicted")):
+                found = self.share(counted["right"][counted[column] == name])
+                values = (found.value, found.low, found.high) if found else (np.nan,) * 3
+                row |= dict(zip((figure, f"{figure}_low", f"{figure}_high"), values, strict=True))
+            rows.append(row)
+        return pd.DataFrame(rows)
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        counts = pd.crosstab(self.counted["class"], self.counted["predicted"])
+        return counts.reindex(index=self.per_class["class"], columns=self.classes, fill_value=0)
+
+    @property
+    def largest_class(self) -> tuple[str, float] | None:
+        """The commonest class among the random labels, and its share."""
+        if self.counted.empty:
+            return None
+        weights = self.counted.groupby("class")["weight"].sum()
+        return str(weights.idxmax()), float(weights.max() / weights.sum())
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether enough labels show that the mean score is the accuracy, within five points."""
+        answered = self.table[self.table["predicted"] != ""]
+        right = (self.counted if len(self.counted) else answered)["right"]
+        smoothed = (right.sum() + 2) / (len(right) + 4)
+        error = (smoothed * (1 - smoothed) / (len(right) + 4)) ** 0.5
+        accuracy = self.accuracy.value if self.accuracy else right.mean()
+        gap = abs(self.predictions["score"].mean() - accuracy)
+        return bool(max(error, self.uncovered) <= _CALIBRATED_WITHIN and gap <= _CALIBRATED_WITHIN)
+
+    @cached_property
+    def mistakes(self) -> pd.DataFrame:
+        """The labels that the model gets wrong without them, the surest mistake first."""
+        wrong = self.table[(self.table["predicted"] != "") & ~self.table["right"]]
+        wrong = wrong.sort_values("own_score", kind="stable")
+        found = wrong[["class", "purpose", "predicted", "score"]].reset_index()
+        found.insert(1, "path", [self.domains.target.names[row] for row in wrong.index])
+        doubted = (wrong["own_score"] < _DOUBT) & wrong["class"].isin(self.classes)
+        return found.assign(
+            doubted=doubted.to_numpy(), nearest=self._nearest(wrong.index.to_numpy())
+        )
+
+    def _nearest(self, rows: np.ndarray) -> list[list[int]]:
+        """The numbers of the nearest labeled samples, of either domain."""
+        data = self.fitted.data
+        known = data.rows[data.labels >= 0]
+        if not len(rows) or not len(known):
+            return [[] for _ in rows]
+        found = nearest(
+            data.samples.points(rows), data.features[data.labels >= 0], NEAREST_SHOWN + 1
+        )
+        return [
+            [int(other) for other in known[places] if other != row][:NEAREST_SHOWN]
+            for row, places in zip(rows, found[1], strict=True)
+        ]

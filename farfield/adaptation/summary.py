@@ -1,0 +1,154 @@
+"""A result in plain sentences: what the user has, how far to trust it, and what to do next."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from farfield.adaptation.assessment import Assessment
+from farfield.adaptation.labels import CHECK
+from farfield.core.errors import some_of
+from farfield.trust.accuracy import Accuracy
+from farfield.trust.thresholds import NEVER
+
+_FAR_SHARES = 0.25  # the share of the predictions that would have to change class
+_MOST_CLASSES_LISTED = 6
+
+
+def sentences(found: Assessment) -> list[str]:
+    parts = _made_of, _accuracy, _classes, _promises, _warnings, _scores
+    return [sentence for part in parts for sentence in part(found)]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
+
+
+def _between(figure: Accuracy) -> str:
+    return f"between {figure.low:.0%} and {figure.high:.0%}"
+
+
+def _made_of(found: Assessment) -> Iterator[str]:
+    noun, source = found.fitted.model.featurizer.noun, found.domains.source
+    taught = [f"{len(source):,} source {noun}"] if len(source) else []
+    taught += [found.domains.prelearned_name] if found.fitted.data.prelearned() else []
+    labels = _counted(int((found.table["purpose"] != CHECK).sum()), "target label")
+    yield (
+        f"The model sorts the target's {len(found.predictions):,} {noun} into {len(found.classes)} "
+        f"classes. It learned from {' and '.join(filter(None, [', '.join(taught), labels]))}."
+    )
+    if len(source) and (added := sorted(set(found.classes) - set(source.classes))):
+        yield f"Only the target has these classes: {', '.join(added)}."
+
+
+def _accuracy(found: Assessment) -> Iterator[str]:
+    if not (accuracy := found.accuracy) or not found.largest_class:
+        yield "Accuracy is unknown: label the random sample to measure it."
+    else:
+        purposes, (name, share) = set(found.counted["purpose"]), found.largest_class
+        kind = f"{purposes.pop()} label" if len(purposes) == 1 else "random label"
+        yield (
+            f"Accuracy is {accuracy.value:.0%} on {_counted(accuracy.count, kind)}. If those were "
+            f"drawn at random, it lies {_between(accuracy)} (95% interval). "
+            f"Always answering {name!r} would score {share:.0%}."
+        )
+    if found.uncovered >= 0.02:
+        cause = "came after" if found.domains.arrivals.any() else "is unlike"
+        yield (
+            f"About {found.uncovered:.0%} of the target {cause} the random labels, so they say "
+            "nothing of it, and the interval is wider. Label a new random sample."
+        )
+    if found.copies:
+        yield f"Not scored, as copies or group mates of training samples: {found.copies}."
+
+
+def _classes(found: Assessment) -> Iterator[str]:
+    if not found.accuracy:
+        return
+    table = found.per_class
+    measured = table[table["labels"] > 0].nsmallest(_MOST_CLASSES_LISTED, "recall")
+    figures = [
+        f"{each['class']} {each['recall']:.0%} ({100 * each['recall_low']:.0f} to "
+        f"{each['recall_high']:.0%})"
+        for each in measured.to_dict("records")
+    ]
+    yield f"Recall, from the lowest: {', '.join(figures)}."
+    if unseen := table["class"][table["labels"] == 0].tolist():
+        yield f"No random label is of these classes, so their recall is unknown: {some_of(unseen)}."
+
+
+def _promises(found: Assessment) -> Iterator[str]:
+    promises, counted, thresholds = (
+        found.fitted.promises,
+        found.counted,
+        found.fitted.model.thresholds,
+    )
+    rough = " It rests on labels that were not drawn at random, so take it as a guess."
+    for name, share in promises.recall.items():
+        assert thresholds is not None
+        if missing := promises.missing.get(name):
+            yield (
+                f"A recall of {share:.0%} for {name!r} can't be promised yet. It needs {missing} "
+                f"more labels of {name!r}, and the suggestions include likely ones."
+            )
+            continue
+        said = (
+            f"For a recall of {share:.0%}, {name!r} is given from a score of "
+            f"{min(0.5, thresholds.claims[found.classes.index(name)]):.2g}. That holds on average, "
+            "not in each batch." + rough * (name in promises.rough)
+        )
+        others = counted[counted["class"] != name]
+        if cost := found.share(others["predicted"] == name):
+            usual = found.share(others["likeliest"] == name)
+            assert usual is not None
+            said += (
+                f" The cost: {cost.value:.0%} of the other samples are false alarms, against "
+                f"{usual.value:.0%} without the threshold."
+            )
+        yield said
+    if promises.accuracy is None or thresholds is None:
+        return
+    marked = found.predictions["review"]
+    start = f"For {promises.accuracy:.0%} accuracy"
+    if missing := promises.missing.get(""):
+        yield f"{start}, {missing} more random labels are needed. Until then, review everything."
+    elif thresholds.review == NEVER:
+        yield f"{start}, all is marked for review: even the surest answers are wrong too often."
+    else:
+        yield (
+            f"{start} among the rest, {marked.sum():,} answers ({marked.mean():.0%}) are marked "
+            "for review. That holds on average, not in each batch." + rough * ("" in promises.rough)
+        )
+
+
+def _warnings(found: Assessment) -> Iterator[str]:
+    fitted, source = found.fitted, Counter(found.domains.source.classes)
+    if source and fitted.data.shares is None:
+        before = np.array([source[name] for name in found.classes]) / source.total()
+        now = found.predictions["class"].value_counts(normalize=True)
+        change = now.reindex(found.classes, fill_value=0).to_numpy() - before
+        # A small target's shares stray by chance.
+        if change.clip(0).sum() > _FAR_SHARES + (len(before) / len(found.predictions)) ** 0.5 / 4:
+            name = found.classes[most := int(change.argmax())]
+            yield (
+                f"The predicted class shares are far from the source's: {now[name]:.0%} {name!r}, "
+                f"against {before[most]:.0%} there. If that is not so in the target, the shift has "
+                "misled the model: label some samples, or give the true shares with --shares."
+            )
+    if (agreement := fitted.agreement) and agreement.high < max(0.6, 1 / len(found.classes) + 0.15):
+        yield (
+            "Your labels contradict the source model: without them it gets only "
+            f"{agreement.value:.0%} of them right. Check that each class means the same in both."
+        )
+    if doubted := int(found.mistakes["doubted"].sum()):
+        yield f"The model doubts {doubted} of your labels: they come first among the mistakes."
+    if strange := int((found.predictions["unfamiliar"] > 0.5).sum()):
+        share = strange / len(found.predictions)
+        yield f"Flagged as unfamiliar, like no known class: {strange:,} ({share:.0%})."
+
+
+def _scores(found: Assessment) -> Iterator[str]:
+    if found.calibrated:
+        yield "Scores are calibrated: their mean is within 5 points of the measured accuracy."
+    else:
+        yield "Scores are not calibrated, as far as the labels can show: use them only to rank."

@@ -1,0 +1,46 @@
+"""A classifier from class names alone: SigLIP's text side, which no model's file holds."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from farfield.core.feature_cache import FeatureCache
+from farfield.core.files import fingerprint, user_cache
+from farfield.core.linear import unit_length
+from farfield.networks.hugging_face import TextTower, fetch_text_tower
+
+_PROMPTS = "this is a photo of {}.", "a photo of a {}."
+
+
+def in_words(name: str) -> str:
+    """`oxide_scale` and `OxideScale` as SigLIP saw text in training: plain, in lower case."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|_+", " ", name)
+    return " ".join(spaced.lower().split()).rstrip(".")
+
+
+@dataclass
+class TextSide:
+    """The tower is loaded only for texts that the feature cache lacks."""
+
+    backbone: str
+    _tower: TextTower | None = field(default=None, repr=False)
+
+    def vectors(self, texts: Sequence[str]) -> np.ndarray:
+        """(texts, width), of unit length."""
+        prompts = [prompt.format(in_words(text)) for text in texts for prompt in _PROMPTS]
+        cache, folder = FeatureCache(user_cache()), Path(self.backbone)
+        files = [(f.name, f.stat().st_mtime_ns) for f in sorted(folder.glob("*.safetensors"))]
+        keys = [f"{fingerprint(self.backbone, files)} {prompt}" for prompt in prompts]
+        known = cache.read(keys)
+        if missing := {
+            k: prompt for k, prompt in zip(keys, prompts, strict=True) if k not in known
+        }:
+            self._tower = self._tower or fetch_text_tower(self.backbone)
+            new = dict(zip(missing, self._tower(list(missing.values())), strict=True))
+            cache.write(new)
+            known |= new
+        each = unit_length(np.array([known[key] for key in keys]))
+        return unit_length(each.reshape(len(texts), len(_PROMPTS), -1).mean(1))

@@ -1,0 +1,42 @@
+"""A target's class shares: moving scores toward given ones, and what the target says of its own."""
+
+import numpy as np
+
+_FEW_CUTS = 0.05  # Even true labels cut about this share of the edges between neighbours.
+
+
+def share_factors(
+    beliefs: np.ndarray, shares: np.ndarray, steps: int, strength: float = 1
+) -> np.ndarray:
+    """A factor for each class, under which the beliefs' totals approach the shares (Sinkhorn).
+
+    Below a `strength` of 1 the steps are damped, so that a class that really is small stays so.
+    """
+    factors = np.ones(len(shares))
+    for _ in range(steps):
+        totals = factors * (1 / (beliefs @ factors + 1e-300) @ beliefs) / len(beliefs)
+        factors = (factors * shares / (totals + 1e-12)) ** strength
+    return factors
+
+
+def flatness(scores: np.ndarray) -> tuple[float, float]:
+    """Whether the scores fall into groups of comparable size, and that figure's standard error.
+
+    It is 1 for equal, tight groups, 0 for a normal distribution, and negative for one large group
+    beside a few small ones. It rests on Mardia's kurtosis, which no shift of the scores changes.
+    """
+    centred = scores - scores.mean(0)
+    squares, covariance = np.square(centred).sum(1), centred.T @ centred / len(scores)
+    if squares.mean() < 1e-9:
+        return -np.inf, 1.0
+    rank = covariance.trace() ** 2 / np.square(covariance).sum()
+    error = (2 * (rank + 2) / rank / len(scores)) ** 0.5
+    return float(1 - squares.var() / squares.mean() ** 2 * rank / 2), float(error)
+
+
+def impurity(labels: np.ndarray, neighbours: np.ndarray) -> float:
+    """How often neighbours differ in their labels, against how often two random samples do."""
+    shares, floor = np.bincount(labels) / len(labels), _FEW_CUTS
+    return float(
+        ((labels[neighbours] != labels[:, None]).mean() + floor) / (1 - shares @ shares + floor)
+    )

@@ -1,0 +1,97 @@
+"""Several views as one set of coordinates, and a linear classifier on the views themselves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh
+
+from farfield.core.linear import unit_length
+from farfield.datasets.training_set import Representation, Views
+from farfield.shallow.neighbours import at_most
+
+# These two bound the time of a fit. What the axes leave out acts as a little more noise.
+MOST_AXES, MOST_LANDMARKS = 1024, 2048
+_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class ViewProbe:
+    """A linear classifier on views that it first scales to unit length."""
+
+    weights: Views  # by view: (width, classes)
+    bias: np.ndarray
+
+    def scores(self, samples: Representation, rows: np.ndarray) -> np.ndarray:
+        values, views = np.tile(self.bias.astype(float), (len(rows), 1)), samples.views
+        for start in range(0, len(rows), _BLOCK):
+            block = rows[start : start + _BLOCK]
+            for name, weight in self.weights.items():
+                values[start : start + _BLOCK] += unit_length(views[name][block]) @ weight
+        return values
+
+    def plus(self, other: "ViewProbe", mix: np.ndarray) -> "ViewProbe":
+        """The classifier whose scores are its own, plus the other's times the matrix `mix`."""
+        weights = dict(self.weights)
+        for name, weight in other.weights.items():
+            weights[name] = (weights.get(name, 0) + weight @ mix).astype(np.float32)
+        return ViewProbe(weights, (self.bias + other.bias @ mix).astype(np.float32))
+
+
+class ViewSpace:
+    """Coordinates whose inner product is the weighted mean of the views' centred cosines.
+
+    Each view is scaled to unit length, centred and given unit variance. Views that are too wide
+    together are projected on their principal axes, as a sample of the rows shows them.
+    """
+
+    def __init__(
+        self, views: Views, weights: Mapping[str, float], rows: np.ndarray, is_target: np.ndarray
+    ) -> None:
+        self.views = {name: views[name] for name in weights}
+        self.means, self.scales = {}, {}
+        for name, view in self.views.items():
+            blocks = np.array_split(rows, len(rows) // _BLOCK + 1)
+            units = (unit_length(view[block]) for block in blocks)
+            sums = np.sum(
+                [np.r_[u.sum(0, dtype=float), np.square(u).sum(dtype=float)] for u in units], 0
+            )
+            mean, share = sums[:-1] / len(rows), weights[name] / sum(weights.values())
+            variance = sums[-1] / len(rows) - mean @ mean
+            self.means[name] = mean.astype(np.float32)
+            self.scales[name] = float(share / variance) ** 0.5 if variance > 1e-6 else 0.0
+        self.axes: np.ndarray | None = None
+        if sum(len(mean) for mean in self.means.values()) > min(MOST_AXES, len(rows)):
+            domains = rows[is_target], rows[~is_target]
+            most = max(MOST_LANDMARKS // 2, MOST_LANDMARKS - min(map(len, domains)))
+            landmarks = np.concatenate([at_most(each, most, "landmarks") for each in domains])
+            self.axes = _principal_axes(self._joined(landmarks))
+
+    def coordinates(self, rows: np.ndarray) -> np.ndarray:
+        blocks = map(self._joined, np.array_split(rows, len(rows) // _BLOCK + 1))
+        return np.concatenate([b if self.axes is None else b @ self.axes for b in blocks])
+
+    def probe(self, slopes: np.ndarray, bias: np.ndarray) -> ViewProbe:
+        """The classifier on views that equals `coordinates @ slopes + bias`."""
+        slopes = slopes if self.axes is None else self.axes @ slopes.astype(np.float32)
+        ends = np.cumsum([len(mean) for mean in self.means.values()])[:-1]
+        weights = {
+            name: (self.scales[name] * part).astype(np.float32)
+            for name, part in zip(self.means, np.split(slopes, ends), strict=True)
+        }
+        offset = sum(self.means[name] @ weight for name, weight in weights.items())
+        return ViewProbe(weights, (bias - offset).astype(np.float32))
+
+    def _joined(self, rows: np.ndarray) -> np.ndarray:
+        parts = [
+            (unit_length(view[rows]) - self.means[name]) * self.scales[name]
+            for name, view in self.views.items()
+        ]
+        return np.hstack(parts, dtype=np.float32)
+
+
+def _principal_axes(points: np.ndarray) -> np.ndarray:
+    """(width, axes), orthonormal. They come from the Gram matrix, which is the smaller one."""
+    variances, mixes = eigh((points @ points.T).astype(float), driver="evd")
+    kept = np.flatnonzero(variances > 1e-5 * variances[-1])[-MOST_AXES:]
+    return points.T @ (mixes[:, kept] / np.sqrt(variances[kept])).astype(np.float32)

@@ -1,0 +1,149 @@
+"""The default model: its formulas against plain computations, and what it makes of class shares."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import farfield
+from farfield.core.linear import unit_length
+from farfield.datasets.training_set import TrainingSet
+from farfield.features.representations import Features
+from farfield.methods.auto import ViewRegression
+from farfield.shallow import transfer
+from farfield.shallow.shares import flatness, impurity, share_factors
+from farfield.shallow.views import ViewProbe, ViewSpace
+from tests.support import SEEDS, shifted_clusters
+
+
+def accuracy(source, target, truth, **options):
+    return (farfield.adapt(source, target, **options).predictions["class"] == truth).mean()
+
+
+@given(SEEDS, st.sampled_from([3, 40]))
+def test_the_coordinates_give_the_mean_of_the_views_centred_cosines(seed, width):
+    rng, rows, weights = np.random.default_rng(seed), np.arange(20), {"a": 1, "b": 3}
+    views = {name: rng.normal(1, 1, (20, width)).astype("f4") for name in weights}
+    expected = 0
+    for name, view in views.items():
+        centred = unit_length(view) - unit_length(view).mean(0)
+        expected += weights[name] / 4 * centred @ centred.T / np.square(centred).sum(1).mean()
+    space = ViewSpace(views, weights, rows, rows < 8)
+    points = space.coordinates(rows)
+    assert np.allclose(points @ points.T, expected, atol=1e-3)
+    slopes, samples = rng.normal(size=(points.shape[1], 2)), Features(views["a"], all_views=views)
+    found = space.probe(slopes, np.ones(2)).scores(samples, rows)
+    assert np.allclose(found, points @ slopes + 1, atol=1e-3)
+
+
+@given(SEEDS, st.sampled_from([2, 12]))
+def test_the_regression_is_the_mean_of_its_gaussian_process(seed, shots):
+    rng = np.random.default_rng(seed)
+    points, outputs = rng.normal(size=(20 + shots + 5, 4)), rng.normal(size=(20 + shots, 3))
+    in_target, inputs = np.arange(len(points)) >= 20, np.c_[points, np.ones(len(points))]
+    same = in_target[:, None] == in_target
+    kernel = points @ points.T * (1 + transfer.OWN * same) + 1 + transfer.OFFSET * same
+    kernel += np.diag(np.where(in_target, transfer.TARGET_NOISE, transfer.SOURCE_NOISE))
+    # The target given the source, and then a common factor of 1 ± 1 on that mean.
+    carried = kernel[20:, :20] @ np.linalg.inv(kernel[:20, :20])
+    mean, covariance = carried @ outputs[:20], kernel[20:, 20:] - carried @ kernel[:20, 20:]
+    joint = np.kron(covariance, np.eye(3)) + np.outer(mean, mean)
+    seen = 3 * shots
+    residuals = (outputs[20:] - mean[:shots]).ravel()
+    expected = mean[shots:].ravel() + joint[seen:, :seen] @ np.linalg.solve(
+        joint[:seen, :seen], residuals
+    )
+    prior = transfer.TargetPrior.of(inputs[:20].T @ inputs[:20], inputs[:20].T @ outputs[:20])
+    weights, _ = prior.given(inputs[20 : 20 + shots], outputs[20:])
+    assert np.allclose((inputs[-5:] @ weights).ravel(), expected, atol=1e-3)
+
+
+@given(SEEDS)
+def test_the_share_factors_reach_the_shares(seed):
+    rng = np.random.default_rng(seed)
+    beliefs, shares = rng.dirichlet([1] * 4, 50), rng.dirichlet([3] * 4)
+    moved = beliefs * share_factors(beliefs, shares, 100)
+    assert np.allclose((moved / moved.sum(1, keepdims=True)).mean(0), shares, atol=1e-4)
+
+
+def test_flatness_tells_even_groups_from_a_normal_spread_and_from_a_dominant_group():
+    rng = np.random.default_rng(0)
+    assert flatness(np.eye(3)[np.arange(300) % 3])[0] == pytest.approx(1)
+    found, errors = np.array([flatness(rng.normal(size=(300, 2))) for _ in range(300)]).T
+    assert abs(found.mean()) < 0.03 and found.std() == pytest.approx(errors.mean(), rel=0.2)
+    assert flatness(np.eye(3)[[0] * 90 + [1, 2] * 5])[0] < -2
+
+
+def test_impurity_is_one_for_labels_that_ignore_the_neighbours():
+    rng, ring = np.random.default_rng(0), (np.arange(3000)[:, None] + [1, 2]) % 3000
+    assert impurity(rng.integers(0, 3, 3000), ring) == pytest.approx(1, abs=0.05)
+    assert impurity(np.arange(3000) // 1000, ring) < 0.1
+
+
+@pytest.mark.parametrize(
+    "sizes", [(270, 10, 10, 10), (10, 270, 10, 10), (0, 90, 0, 0), (0, 90, 90, 0)]
+)
+def test_an_uneven_target_is_not_evened_out(sizes):
+    problem = shifted_clusters(sizes=sizes, shift=0.4, noise=0.25)
+    assert accuracy(*problem) >= accuracy(*problem, method="source_only") - 0.02
+
+
+def test_known_shares_undo_a_shift_and_unknown_ones_are_reported():
+    source, target, truth = shifted_clusters(sizes=(20, 240, 20, 20), shift=2)
+    assert "far from the source's" in repr(farfield.adapt(source, target))
+    told = [{"b": 0.8}, "a=5%, B=60%,c=0.05,d=0.05", {"a": 1, "b": 12, "c": 1, "d": 1}]
+    assert min(accuracy(source, target, truth, shares=each) for each in told) > 0.9
+    assert accuracy(source, target, truth) < 0.7
+    assert "far from" not in repr(farfield.adapt(*shifted_clusters()[:2]))
+
+
+def test_labels_that_contradict_the_source_win_and_are_reported():
+    source, target, truth = shifted_clusters(shift=0)
+    turned = np.roll(truth, 60)
+    result = farfield.adapt(source, target, {row: turned[row] for row in range(0, 240, 20)})
+    assert "contradict the source model" in repr(result)
+    assert (result.predictions["class"] == turned).mean() > 0.9
+    agreeing = farfield.adapt(source, target, {row: truth[row] for row in range(0, 240, 20)})
+    assert "contradict" not in repr(agreeing)
+
+
+def test_a_prelearned_classifier_counts_as_far_as_the_labels_bear_it_out():
+    (source, classes), target, truth = shifted_clusters(noise=0.6, shift=0)
+    numbers, rng = (
+        np.unique(np.r_[classes, truth], return_inverse=True)[1],
+        np.random.default_rng(0),
+    )
+    rows, main = np.arange(400), np.r_[source, target].astype("f4")
+
+    def right(told):
+        views = {"features": main, "told": told.astype("f4")}
+        samples = Features(main, all_views=views, weights={"features": 1})
+        probe, labels = (
+            ViewProbe({"told": np.eye(4)}, np.zeros(4)),
+            np.where(rows < 160, numbers, -1),
+        )
+        data = TrainingSet(
+            samples, list("abcd"), rows, labels, rows >= 160, prelearned=lambda: [probe]
+        )
+        return (ViewRegression().fit(data).scores(samples, rows).argmax(1) == numbers)[160:].mean()
+
+    plain = accuracy((source, classes), target, truth)
+    assert right(np.eye(4)[numbers] + rng.normal(0, 0.2, (400, 4))) > plain + 0.15
+    assert right(rng.normal([3, 0, 0, 0], 1, (400, 4))) > plain - 0.02
+    assert right(np.eye(4)[(numbers + 1) % 4]) > plain - 0.02
+
+
+@pytest.mark.parametrize(
+    ("wishes", "message"),
+    [
+        ({"shares": "evn"}, "did you mean 'even'"),
+        ({"shares": "a=0.5,e=0.5"}, "shares: got 'e'"),
+        ({"shares": {"a": -1}}, "give a share such as"),
+        ({"recall": "a"}, "write it as CLASS=0.9"),
+        ({"recall": {"a": 90}}, "between 0 and 1"),
+        ({"accuracy": 1}, "between 0 and 1"),
+    ],
+)
+def test_a_wrong_wish_is_named(wishes, message):
+    with pytest.raises(farfield.FarfieldError, match=message):
+        farfield.adapt(*shifted_clusters()[:2], **wishes)

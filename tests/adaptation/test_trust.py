@@ -1,0 +1,205 @@
+"""What a result says of its model is true, and the saved model keeps its promises."""
+
+import io
+from dataclasses import astuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image, ImageFilter
+from sklearn.metrics import confusion_matrix, precision_score, recall_score
+
+import farfield
+from farfield.cli import main
+from farfield.trust.accuracy import Accuracy, arrival_weights
+from farfield.trust.thresholds import recall_threshold, review_threshold
+from farfield.trust.two_samples import compare_samples
+from tests.support import shifted_clusters
+
+SOURCE, TARGET, TRUTH = shifted_clusters(noise=0.45, sizes=(300, 100, 100, 100), shift=0.5)
+_, FRESH, FRESH_TRUTH = shifted_clusters(1, (900, 300, 300, 300), 0.45, 0.5)
+
+
+def drawn(count, seed=0, purpose="sample", truth=TRUTH):
+    rows = np.random.default_rng(seed).permutation(len(truth))[:count]
+    return pd.DataFrame({"row": rows, "class": truth[rows], "purpose": purpose})
+
+
+def test_sample_labels_train_and_measure():
+    found = [farfield.adapt(SOURCE, TARGET, drawn(80, seed)) for seed in range(12)]
+    trained = farfield.adapt(SOURCE, TARGET, drawn(80, 0, "train"))
+    assert trained.accuracy is None and found[0].metrics()["sample_labels"] == 80
+    right = [(each.predictions["class"] == TRUTH).mean() for each in (found[0], trained)]
+    assert (
+        right[0] > right[1] > (farfield.adapt(SOURCE, TARGET).predictions["class"] == TRUTH).mean()
+    )
+    true = np.array([(each.model.predict(FRESH)["class"] == FRESH_TRUTH).mean() for each in found])
+    assert np.mean([each.accuracy.value for each in found]) == pytest.approx(true.mean(), abs=0.03)
+    assert (
+        sum(r.accuracy.low <= t <= r.accuracy.high for r, t in zip(found, true, strict=True)) >= 11
+    )
+    assert np.mean([r.predictions["score"].mean() for r in found]) == pytest.approx(
+        true.mean(), abs=0.05
+    )
+
+
+def test_a_groups_photographs_share_a_fold():
+    rng = np.random.default_rng(0)
+    parts, classes = rng.normal(size=(30, 64)), rng.choice(["a", "b"], 30)
+    target = parts.repeat(4, 0) + rng.normal(0, 0.05, (120, 64))
+    source = rng.normal(size=(8, 64)), ["a", "b"] * 4
+    labels = pd.DataFrame({"row": range(120), "class": classes.repeat(4), "purpose": "sample"})
+    leaky = farfield.adapt(source, target, labels).accuracy
+    fair = farfield.adapt(source, target, labels.assign(group=labels["row"] // 4)).accuracy
+    assert leaky.value > 0.95 and fair.value < 0.75 and fair.high - fair.low > 0.3
+
+
+def test_each_classs_figures_equal_scikit_learns():
+    result = farfield.adapt(SOURCE, TARGET, labels := drawn(150, purpose="check"))
+    pair, table = (labels["class"], result.predictions["class"][labels["row"]]), result.per_class
+    assert np.allclose(table["recall"], recall_score(*pair, average=None))
+    assert np.allclose(table["precision"], precision_score(*pair, average=None))
+    assert np.array_equal(result.confusion, confusion_matrix(*pair))
+    assert (table["recall_low"] < table["recall"]).all()
+    assert result.metrics()["largest_class"] == pytest.approx(
+        100 * (pair[0] == "a").mean(), abs=0.01
+    )
+    assert set(result.mistakes["row"]) == set(
+        labels["row"][pair[0].to_numpy() != pair[1].to_numpy()]
+    )
+
+
+def test_a_slip_in_the_labels_is_doubted_beside_its_nearest_labeled_samples():
+    source, target, truth = shifted_clusters(noise=0.1, shift=0.2)
+    labels = {row: truth[row] for row in range(0, 240, 8)} | {0: "d"}
+    result = farfield.adapt(source, target, labels)
+    (mistake,) = result.mistakes.to_dict("records")
+    assert (mistake["row"], mistake["predicted"], mistake["doubted"]) == (0, "a", True)
+    assert set(np.r_[truth, source[1]][mistake["nearest"]]) == {"a"} and "doubts 1" in repr(result)
+
+
+@pytest.mark.parametrize("count", [9, 25])
+def test_the_recall_threshold_keeps_its_promise_on_average(count):
+    draws = np.random.default_rng(0).random((4000, count))
+    recalls = [1 - recall_threshold(scores, 0.9) for scores in draws]
+    assert np.mean(recalls) == pytest.approx(1 - (count + 1) // 10 / (count + 1), abs=0.005)
+
+
+def test_the_review_threshold_keeps_its_promise_on_average():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(1000):
+        scores = rng.uniform(0.5, 1, 120)
+        least = review_threshold(scores, rng.random(120) < scores, 0.9)
+        errors.append(0 if least > 1 else (1 - max(least, 0.5)) / 2)
+    assert 0.05 < np.mean(errors) <= 0.105
+
+
+def test_a_saved_model_gives_the_recall_and_accuracy_that_were_asked(tmp_path):
+    recalls, plain, accuracies = [], [], []
+    for seed in range(8):
+        result = farfield.adapt(SOURCE, TARGET, drawn(150, seed), recall={"b": 0.9}, accuracy=0.92)
+        result.model.save(tmp_path / "model")
+        table = farfield.load(tmp_path / "model").predict(FRESH)
+        recalls.append((table["class"][FRESH_TRUTH == "b"] == "b").mean())
+        plain.append(
+            (table.filter(like="score_").idxmax(axis=1)[FRESH_TRUTH == "b"] == "score_b").mean()
+        )
+        accuracies.append((table["class"] == FRESH_TRUTH)[~table["review"]].mean())
+    assert np.mean(recalls) >= 0.88 > np.mean(plain) and np.nanmean(accuracies) >= 0.91
+    assert "false alarms" in repr(result) and "on average" in repr(result)
+    assert "review" not in farfield.adapt(SOURCE, TARGET, recall={"b": 0.9}).predictions
+
+
+def test_too_few_labels_are_counted_and_likely_ones_suggested():
+    labels = drawn(10)
+    result = farfield.adapt(SOURCE, TARGET, labels, recall="b=0.9", accuracy=0.95)
+    assert f"needs {9 - (labels['class'] == 'b').sum()} more labels of 'b'" in repr(result)
+    assert "9 more random labels" in repr(result) and result.predictions["review"].all()
+    assert (TRUTH[result.to_label(14)["row"]] == "b").mean() >= 0.3
+
+
+def test_eight_labels_prove_no_calibration():
+    assert not farfield.adapt(SOURCE, TARGET, drawn(8, purpose="train")).calibrated
+    assert farfield.adapt(SOURCE, TARGET, drawn(300)).calibrated
+
+
+def test_labels_vouch_only_for_the_target_that_they_were_drawn_from(tmp_path):
+    source, target, truth = shifted_clusters(noise=0.1, shift=0.2)
+    labels = drawn(40, purpose="check", truth=truth)
+    farfield.adapt(source, target, labels).save(tmp_path)
+    grown, truths = np.r_[target, np.roll(target[::2], 5, 1)], np.r_[truth, truth[::2]]
+    for options in ({"labels": labels}, {"earlier": tmp_path}):
+        result = farfield.adapt(source, grown, **options)
+        true = (result.predictions["class"] == truths).mean()
+        assert result.accuracy.low < true < 0.85 and "Label a new random sample" in repr(result)
+    asked = result.to_label(0, check=20)
+    assert (asked["row"] >= 240).all()
+    mended = farfield.adapt(
+        source, grown, asked.assign(**{"class": truths[asked["row"]]}), earlier=tmp_path
+    )
+    assert mended.accuracy.value == pytest.approx(true, abs=0.08) and "say nothing" not in repr(
+        mended
+    )
+
+
+def test_each_round_weighs_as_its_share_of_the_target():
+    arrivals = np.repeat([0, 1, 2, 3], [100, 10, 40, 50])
+    weights, uncovered = arrival_weights(arrivals, np.array([0, 1, 120]))
+    assert (weights.tolist(), uncovered) == ([50, 50, 50], 0.25)
+    even = Accuracy.weighted(np.arange(30) < 20, np.ones(30), np.arange(30))
+    assert astuple(even) == pytest.approx(astuple(Accuracy.of(20, 30)))
+
+
+@pytest.mark.parametrize(("size", "count"), [(20, 0), (24, 10), (60, 0), (600, 0), (600, 200)])
+def test_few_known_samples_are_flagged_whatever_the_size_and_labels(size, count):
+    flagged = []
+    for seed in range(5):
+        source, target, truth = shifted_clusters(seed, (size // 4,) * 4, 0.6)
+        model = farfield.adapt(source, target, drawn(count, seed, truth=truth)).model
+        fresh = shifted_clusters(seed + 9, (100,) * 4, 0.6)[1]
+        flagged.append((model.predict(fresh)["unfamiliar"] > 0.5).mean())
+    assert np.mean(flagged) <= 0.06
+
+
+def test_the_two_sample_test_keeps_its_level_and_finds_a_change_in_one_view():
+    rng = np.random.default_rng(0)
+
+    def p_value(shift):
+        first, second = (list(rng.normal(size=(3, count, 8))) for count in (60, 20))
+        return compare_samples(first, [second[0] + shift, *second[1:]]).p_value
+
+    assert np.mean([p_value(0) for _ in range(100)]) == pytest.approx(0.5, abs=0.1)
+    assert max(p_value(0.7) for _ in range(10)) < 0.01
+
+
+def test_drift_on_the_command_line(folders, tmp_path, capsys):
+    files, out = sorted(folders[1].rglob("*.png")), str(tmp_path / "result")
+    farfield.adapt(folders[0], files[:60], backbone="hog").save(out)
+    main(["drift", out, *map(str, files[60:])])
+    assert capsys.readouterr().out.startswith("No drift")
+    (tmp_path / "now").mkdir()
+    for number, file in enumerate(files[60:]):
+        blur = ImageFilter.GaussianBlur(3 * (number >= 5))
+        Image.open(file).filter(blur).save(tmp_path / "now" / file.name)
+    with pytest.raises(SystemExit) as stop:
+        main(["drift", out, str(tmp_path / "now")])
+    assert stop.value.code == 3 and "Predicted class shares" in capsys.readouterr().out
+    found = farfield.drift(out, tmp_path / "now")
+    assert set(found.files["row"][-5:]) == set(range(5)) and found.shares[
+        "now"
+    ].sum() == pytest.approx(1)
+    with pytest.raises(farfield.FarfieldError, match="5 or more files"):
+        farfield.drift(out, files[:2])
+
+
+def test_the_flags_reach_the_saved_model(folders, tmp_path, capsys):
+    out, truth = str(tmp_path / "result"), np.tile(["=ant", "<b>ee", "dög"], 30)
+    drawn(45, truth=truth).to_csv(tmp_path / "labels.csv", index=False)
+    flags = (
+        f"--labels {tmp_path}/labels.csv --recall dög=90% --accuracy 0.9 --shares even --check 4"
+    )
+    main(["adapt", *map(str, folders), "--out", out, "--backbone", "hog", *flags.split()])
+    assert "For a recall of 90%" in capsys.readouterr().out
+    assert set(pd.read_csv(f"{out}/to_label.csv")["purpose"]) == {"train", "check"}
+    main(["predict", out, str(folders[1])])
+    assert pd.read_csv(io.StringIO(capsys.readouterr().out))["review"].dtype == bool

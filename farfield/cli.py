@@ -3,6 +3,7 @@
 import argparse
 import io
 import logging
+import shlex
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -50,6 +51,7 @@ def _upgrade(arguments: argparse.Namespace) -> None:
 def _adapt(arguments: argparse.Namespace) -> None:
     from farfield.adaptation.adapting import adapt
     from farfield.adaptation.folder import check_destination
+    from farfield.adaptation.memory import MEMORY
     from farfield.adaptation.store import LabelStore
     from farfield.core.parallel import cluster
 
@@ -70,12 +72,19 @@ def _adapt(arguments: argparse.Namespace) -> None:
             **{key: vars(arguments)[key] for key in ("shares", "classes", "accuracy")},
             recall=",".join(arguments.recall) or None,
         )
+    if arguments.forget_labels:
+        (out / MEMORY).unlink(missing_ok=True)  # so that no browser's unsaved labels come back
     if arguments.forget_labels and (copy := LabelStore(out).forget()):
         print(f"The earlier labels are no longer used. A copy of them is in {copy}.")
     result.save(out, arguments.to_label, arguments.check, arguments.sample)
-    print(
-        *result.summary, f"Open {out / 'index.html'} to look at the result, and to label.", sep="\n"
-    )
+    print(*result.summary, sep="\n")
+    print(f"To label, run `farfield label {shlex.quote(str(out))}`, or open {out / 'index.html'}.")
+
+
+def _label(arguments: argparse.Namespace) -> None:
+    from farfield.desk.server import serve
+
+    print(*serve(arguments.folder, arguments.port, not arguments.no_browser), sep="\n")
 
 
 def _timeline(arguments: argparse.Namespace) -> None:
@@ -228,6 +237,12 @@ def _parser() -> argparse.ArgumentParser:
     model_help = "a folder such as result or models/clda, or its model.safetensors"
 
     _add_adapt(commands.add_parser("adapt", help="make a model for a barely labeled domain"))
+
+    label = commands.add_parser("label", help="label in a browser, while the model learns")
+    label.add_argument("folder", type=Path, metavar="DIR", help="a result of `farfield adapt`")
+    label.add_argument("--no-browser", action="store_true", help="only print the address")
+    label.add_argument("--port", type=_natural, metavar="N", help="default: 8765, or any free one")
+    label.set_defaults(run=_label)
 
     _add_timeline(commands.add_parser("timeline", help="list a long video's events, as CSV"))
 

@@ -18,7 +18,7 @@ LAYERS = [
     {"trust"},
     {"models"},
     {"adaptation"},
-    {"timelines"},
+    {"desk", "timelines"},
     {"experiments", "report"},
 ]
 

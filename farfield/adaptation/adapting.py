@@ -1,6 +1,7 @@
 """From a labeled source and a barely labeled target to a model."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,12 @@ from farfield.adaptation.domains import Domains
 from farfield.adaptation.keeping import Round, earlier_labels
 from farfield.adaptation.label_tables import read_labels
 from farfield.adaptation.learner import Learner
+from farfield.adaptation.memory import as_json
 from farfield.adaptation.result import Adaptation
 from farfield.adaptation.store import LabelStore
 from farfield.adaptation.wishes import Wishes
+from farfield.core.errors import FarfieldError
+from farfield.core.methods import find_method
 from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.models.base import PathName
 
@@ -80,10 +84,17 @@ def adapt(
     >>> result.predictions["class"][:4].tolist()
     ['cat', 'dog', 'cat', 'dog']
     """
-    wishes, domains = Wishes.read(shares, recall, accuracy), Domains.open(source, target, classes)
-    learner = Learner(
-        domains, method, backbone, seed, wishes, skip_unreadable=skip_unreadable, device=device
-    )
+    call = {
+        "source": source,
+        "target": target,
+        "method": method,
+        "backbone": backbone,
+        "seed": seed,
+    }
+    call |= {"shares": shares, "classes": classes, "recall": recall, "accuracy": accuracy}
+    call |= {"skip_unreadable": skip_unreadable, "device": device}
+    learner = learner_for(**call)
+    domains = learner.domains
     new_classes, round_ = [new_classes] if isinstance(new_classes, str) else new_classes, Round()
     if earlier:
         round_.earlier = LabelStore(Path(earlier).expanduser())
@@ -94,4 +105,21 @@ def adapt(
         round_.given = read_labels(labels, domains.target, known)
     result = learner.fit(round_.inherited | round_.given.labels, new_classes)
     result._round = round_
+    with suppress(FarfieldError):  # Then `farfield label` can't open the round again.
+        result._memory.call = as_json(call | _by_name(learner.method))
     return result
+
+
+def learner_for(
+    source: Any, target: Any, method: str | FewShotMethod, classes: Any, shares: Any, recall: Any,
+    accuracy: Any, settings: dict[str, Any] | None = None, **options: Any,
+) -> Learner:  # fmt: skip
+    """The learner of `adapt`'s arguments, as they were given or as round.json keeps them."""
+    if isinstance(method, str) and settings is not None:
+        method = find_method("clda", method, {"methods": settings}, Path("methods"))
+    wishes = Wishes.read(shares, recall, accuracy)
+    return Learner(Domains.open(source, target, classes), method, wishes=wishes, **options)
+
+
+def _by_name(method: FewShotMethod) -> dict[str, Any]:
+    return {"method": method.name, "settings": {type(method).name: method.settings.model_dump()}}

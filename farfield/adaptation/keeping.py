@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from farfield.adaptation.finding import RowFinder
 from farfield.adaptation.label_tables import GivenLabels
 from farfield.adaptation.labels import Label, Labels
-from farfield.adaptation.store import Entry, LabelStore
+from farfield.adaptation.store import Entry, Key, LabelStore
 from farfield.core.errors import FarfieldError, some_of
 from farfield.datasets.inputs import Inputs
 
@@ -24,33 +25,43 @@ def entry_of(target: Inputs, row: int, label: Label) -> Entry:
     )
 
 
+def entry_key(target: Inputs, row: int) -> Key:
+    return target.keys[row], target.names[row] or str(row)
+
+
 def match_entries(entries: list[Entry], target: Inputs) -> dict[int, Entry]:
     """The entry of each row that has one. A sample is known by its content, or else by its path."""
-    if not entries:
-        return {}
-    copies: dict[str, list[int]] = {}
-    for row, key in enumerate(target.keys):
-        copies.setdefault(key, []).append(row)
-    copies.pop("", None)
-    finder = RowFinder(target)
+
+    @cache
+    def copies() -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, key in enumerate(target.keys):
+            rows.setdefault(key, []).append(row)
+        return rows | {"": []}
+
+    def in_place(entry: Entry) -> Iterator[int]:
+        row = entry.row
+        if row is not None and row < len(target) and entry_key(target, row) == entry.key:
+            yield row
 
     def unchanged(entry: Entry) -> Iterator[int]:
-        rows = copies.get(entry.sha256, [])
-        return (row for row in rows if (target.names[row] or str(row)) == entry.key[1])
+        return (row for row in moved(entry) if entry_key(target, row) == entry.key)
 
     def moved(entry: Entry) -> Iterator[int]:
-        return iter(copies.get(entry.sha256, []))
+        return iter(copies().get(entry.sha256, []))
 
     def rewritten(entry: Entry) -> Iterator[int]:
+        finder = find_rows()
         paths = entry.file, entry.path, os.path.abspath(entry.path)
         yield from (finder.exact[path] for path in paths if path in finder.exact)
         if not entry.sha256 and entry.path:  # Its path is as the user typed it.
             with suppress(FarfieldError):
                 yield from {finder.find(entry.path, "", "")} - {None}  # type: ignore[misc]
 
+    find_rows = cache(lambda: RowFinder(target))
     found: dict[int, Entry] = {}
     waiting = entries[::-1]  # Of two entries for one sample, the later counts.
-    for candidates in (unchanged, moved, rewritten):
+    for candidates in (in_place, unchanged, moved, rewritten):
         left = []
         for entry in waiting:
             if (row := next((r for r in candidates(entry) if r not in found), -1)) < 0:
@@ -112,9 +123,3 @@ class Round:
                 changes.append(Entry("", path, None, label.name, label.purpose, label.group))
         # Withdrawals come first, since two files may have swapped their names.
         store.add(sorted(changes, key=lambda entry: bool(entry.name)))
-        if unused := held.keys() - spelled.keys() - self.given.labels.keys():
-            log.warning(
-                "%s holds %d labels of this target that this model did not learn from. They stay "
-                "there for the next round; in Python, pass earlier=%r",
-                *(store.table, len(unused), str(store.folder)),
-            )

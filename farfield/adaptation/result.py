@@ -1,5 +1,9 @@
 """What `adapt` returns."""
 
+import logging
+import os
+from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +20,8 @@ from farfield.adaptation.folder import MODEL, PAGE, PREDICTIONS, check_answers, 
 from farfield.adaptation.keeping import Round, match_entries
 from farfield.adaptation.label_tables import ASKED, GivenLabels
 from farfield.adaptation.labels import CHECK, SAMPLE, TRAIN, Labels
-from farfield.adaptation.page import render_page
+from farfield.adaptation.memory import Memory
+from farfield.adaptation.page import Showcase, offline_page
 from farfield.adaptation.store import TABLE, LabelStore
 from farfield.adaptation.suggesting import likely_members, most_instructive, random_sample
 from farfield.adaptation.summary import sentences
@@ -26,6 +31,7 @@ from farfield.core.linear import unit_length
 from farfield.core.tables import write_table
 from farfield.models.base import Model, PathName
 
+log = logging.getLogger(__name__)
 USUAL_SAMPLE = 30
 
 
@@ -74,6 +80,8 @@ class Adaptation:
         self._fitted, self._domains, self._labels, data = fitted, domains, labels, fitted.data
         self._rows = rows = data.rows[data.is_target]
         self._round = Round(GivenLabels({row: labels[row] for row in stated}))
+        self._working_folder = os.getcwd()
+        self._memory = Memory()  # what this round adds to its folder's
         self.model: Model = fitted.model
         self.method = fitted.method.name
         self.reason = "it is the default" if fitted.method.reads_views else "it was asked for"
@@ -122,11 +130,17 @@ class Adaptation:
         pandas.DataFrame
             `row`, `path` and `purpose`. With a `class` column added, it serves as `labels`.
         """
+        return self._suggest(count, check, sample)
+
+    def _suggest(
+        self, count: int | None, check: int, sample: int, skipped: Collection[int] = ()
+    ) -> pd.DataFrame:
         data, table = self._fitted.data, self._found.table
         if min(count or 0, check, sample) < 0:
             raise FarfieldError("to_label: the counts must not be negative")
         labeled = np.searchsorted(self._rows, table.index)
         arrivals, measured = self._domains.arrivals[self._rows], labeled[table["counted"]]
+        labeled = np.r_[labeled, np.flatnonzero(np.isin(self._rows, list(skipped)))]
         drawn = random_sample(arrivals, measured, labeled, check + sample, data.seed)
         picks = self._picks(np.setdiff1d(np.arange(len(self._rows)), np.r_[labeled, drawn]), count)
         purposes = [TRAIN] * len(picks) + ([CHECK] * check + [SAMPLE] * sample)[: len(drawn)]
@@ -149,6 +163,22 @@ class Adaptation:
         picks = most_instructive(points, doubts + 0.25 * doubts.mean(), candidates, size, data.seed)
         return np.r_[likely[:count], picks]
 
+    def _showcase(self, asked: pd.DataFrame) -> Showcase:
+        return Showcase(self._found, self.summary, asked)
+
+    def _remember(self, folder: Path, asking: list[int | None]) -> Memory:
+        own, labels = self._memory, self._labels.values()
+        memory = own if own.places else Memory.read(folder)  # The desk has the folder's own.
+        memory.call, memory.asking, here = own.call, asking, self._working_folder
+        memory.labels_file, memory.is_stage = own.labels_file, own.is_stage
+        memory.places = [here]
+        with suppress(ValueError):  # On Windows, no relative path leads to another drive.
+            memory.places.insert(0, os.path.relpath(here, folder))
+        added = [label.name for label in labels if label.name not in self._domains.classes]
+        memory.added = [name for name in memory.added if name in added]
+        memory.note(added, len(labels), self.accuracy)
+        return memory
+
     def save(
         self, folder: PathName, count: int | None = None, check: int | None = None,
         sample: int | None = None,
@@ -166,20 +196,29 @@ class Adaptation:
         folder, target = Path(folder).expanduser(), self._domains.target
         check_destination(folder)
         folder.mkdir(parents=True, exist_ok=True)
+        asking = [count, check, sample]
         sample = (USUAL_SAMPLE if check is None else 0) if sample is None else sample
         most = (len(self._rows) - len(self._found.table)) // 3
         check = min(check or 0, most)
         asked, store = self.to_label(count, check, min(sample, most - check)), LabelStore(folder)
         with store.lock:
             self._round.record(store, target, self._labels, set(self._rows))
-            labeled = {*self._labels, *match_entries(store.current(), target)}
-            check_answers(folder, target, labeled, self._round.given.digest)
+            held = match_entries(store.current(), target).keys()
+            if unused := held - self._labels.keys():
+                log.warning(
+                    "%s holds %d labels of this target that this model did not learn from. They "
+                    "stay there for the next round; in Python, pass earlier=%r",
+                    *(store.table, len(unused), str(folder)),
+                )
+            check_answers(folder, target, {*self._labels, *held}, self._round.given.digest)
             record_arrivals(folder, target, self._domains.arrivals)
             with together(folder) as new:
                 self.model.save(new / MODEL)
                 write_table(new / PREDICTIONS, self.predictions)
                 write_table(new / ASKED, asked.assign(**{"class": ""}))
-                write_text(new / PAGE, render_page(self._found, self.summary, asked))
+                (memory := self._remember(folder, asking)).write(new)
+                page = offline_page(self._showcase(asked), self._labels, memory, folder)
+                write_text(new / PAGE, page)
                 if store.history.exists():
                     store.write_table(new / TABLE)
 

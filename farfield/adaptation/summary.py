@@ -20,6 +20,24 @@ def sentences(found: Assessment) -> list[str]:
     return [sentence for part in parts for sentence in part(found)]
 
 
+def headline(found: Assessment) -> str:
+    noun, accuracy = found.fitted.model.featurizer.noun, found.accuracy
+    sorted_ = f"{len(found.predictions):,} {noun} sorted into {len(found.classes)} classes."
+    if accuracy is None:
+        return f"{sorted_} The accuracy is not measured yet."
+    return f"{sorted_} Accuracy: {accuracy.value:.0%}, {_between(accuracy)}."
+
+
+def advice(found: Assessment, anything_left: bool) -> str:
+    if not anything_left:
+        return "Nothing more is suggested, but you can label or correct any of them."
+    if found.accuracy is None:
+        return "Next, label the suggested ones: they improve the model and measure it."
+    if found.mistakes["doubted"].any():
+        return "Next, look at the labels that the model doubts, under Mistakes, or go on labeling."
+    return "Go on labeling until the accuracy is high and sure enough for you."
+
+
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
 
@@ -39,6 +57,11 @@ def _made_of(found: Assessment) -> Iterator[str]:
     )
     if len(source) and (added := sorted(set(found.classes) - set(source.classes))):
         yield f"Only the target has these classes: {', '.join(added)}."
+    if unlearned := sorted(set(found.table["class"]) - set(found.classes)):
+        yield (
+            f"Only check labels have these classes, so the model can't give them: "
+            f"{', '.join(unlearned)}. Label some that train."
+        )
 
 
 def _accuracy(found: Assessment) -> Iterator[str]:

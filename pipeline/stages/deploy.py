@@ -1,7 +1,7 @@
 """Run `farfield adapt` on the source, target and labels that params.yaml names."""
 
 import logging
-from dataclasses import replace
+import os
 from pathlib import Path
 
 from farfield.adaptation.adapting import adapt
@@ -34,14 +34,15 @@ def main(params: Params) -> None:
         target: object = place_of(str(settings.target))
         if built_in := settings.target in BUILT_IN:
             # The digits lie in class folders, which a real target would not have.
-            digits = open_inputs(target)
-            names = [Path(name).relative_to(str(target)).as_posix() for name in digits.names]
-            target = replace(digits, names=names, classes=[""] * len(digits))
+            target = [os.path.relpath(str(file)) for file in open_inputs(target).items]
+        labels = paths.users_path(settings.labels) if settings.labels else None
+        if labels and not labels.exists():
+            log.warning("%s does not exist yet: `farfield label models/deploy` makes it", labels)
         automatic = "hog" if built_in else None
         result = adapt(
             list(map(place_of, settings.source)),
             target,
-            paths.users_path(settings.labels) if settings.labels else None,
+            labels if labels and labels.exists() else None,
             chosen.to_deploy(params),
             automatic if settings.backbone == "auto" else located(settings.backbone)[0],
             params.seed,
@@ -52,6 +53,7 @@ def main(params: Params) -> None:
             recall=settings.recall,
             accuracy=settings.accuracy,
         )
+        result._memory.is_stage, result._memory.labels_file = True, str(labels) if labels else None
         result.save(folder)
     write_json(metrics, result.metrics())
     log.info("%s", result)

@@ -43,6 +43,7 @@ def test_three_rounds_on_the_command_line(folders, tmp_path, capsys):
         "to_label.csv",
         "model.safetensors",
         "index.html",
+        "round.json",
     }
     answer(out)
     with pytest.raises(SystemExit, match="labels that would be lost"):

@@ -1,0 +1,150 @@
+const keeper = new (DATA.live ? ServerKeeper : FileKeeper)(DATA.state, draw);
+const player = byId("player"), undone = [], trail = [], skipped = new Set();
+let current = null;
+
+function show(item, remember = true) {
+  if (remember && current && current.key !== item?.key) trail.push(current);
+  current = item;
+  search.value = "";
+  draw();
+}
+
+/** Bring the desk into view. Returns whether it was there already. */
+function reveal() {
+  const { top, bottom } = byId("current").getBoundingClientRect(), margin = (bottom - top) / 2;
+  const visible = top > -margin && bottom < innerHeight + margin;
+  if (!visible) byId("desk").scrollIntoView();
+  return visible;
+}
+
+/** The next tile that still needs a label; in a gallery of labeled ones, just the next tile. */
+function upcoming() {
+  const items = shownItems(), place = items.findIndex((item) => item.key === current?.key);
+  if (["labels", "mistakes"].includes(gallery.name)) return items[place + 1] ?? current;
+  const waiting = [...items.slice(place + 1), ...items.slice(0, Math.max(0, place))].filter((item) => !keeper.classOf(item));
+  return waiting.find((item) => !skipped.has(item.key)) ?? waiting[0] ?? null;
+}
+
+function change(items, classFor) {
+  const label = (item, name) => ({ ...item, class: name, purpose: (keeper.classOf(item) && keeper.labels.get(item.key).purpose) || item.purpose || "train" });
+  const before = items.map((item) => label(item, keeper.classOf(item))), after = items.map((item) => label(item, classFor(item)));
+  undone.push({ before, shown: items[0] });
+  selection.clear();
+  keeper.give(after);
+}
+
+/** Give the class to the selection, or else to the sample on the desk. "" clears its label. */
+function give(name) {
+  const several = selection.size, items = several ? [...selection.values()] : [current];
+  if (!items[0] || (!several && !reveal())) return;
+  change(items, () => name);
+  search.blur();
+  show(name && (!several || !current || keeper.classOf(current)) ? upcoming() : current);
+}
+
+function undo() {
+  const last = undone.pop();
+  if (!last) return;
+  selection.clear();
+  keeper.give(last.before);
+  show(last.shown, false);
+  reveal();
+}
+
+function skip() {
+  if (!current) return;
+  if (!keeper.classOf(current)) skipped.add(current.key), keeper.skip(current);
+  selection.clear();
+  show(upcoming() ?? current);
+}
+
+const back = () => trail.length && show(trail.pop(), false);
+
+function describe() {
+  if (selection.size) return `${selection.size} selected. A class now goes to all of them.`;
+  if (!current) return keeper.state.fitting ? "Choosing what to label next…" : "Nothing is left to label here.";
+  const given = keeper.classOf(current) ? `Your label: ${keeper.classOf(current)}. ` : "";
+  if (current.guess) return `${given}The model's guess: ${current.guess} (${percent(current.score)}).`;
+  return given || "Drawn at random to measure the accuracy, so the model's guess is hidden.";
+}
+
+function drawDesk() {
+  const item = selection.size ? null : current, image = item && keeper.image(item, true), picture = byId("picture");
+  const clip = item && keeper.state.clips ? keeper.clip(item) : "";
+  if (picture.getAttribute("src") !== image) {
+    picture.removeAttribute("src"); // The last image must not stand in for one that is loading.
+    if (image) picture.src = image;
+  }
+  if ((player.getAttribute("src") ?? "") !== clip) {
+    player.hidden = true;
+    clip ? (player.src = clip) : (player.removeAttribute("src"), player.load());
+  }
+  picture.hidden = !image || !player.hidden;
+  byId("several").hidden = !selection.size;
+  redraw(byId("several"), [...selection.keys()], () => [...selection.values()].map(thumbnail));
+  byId("about").textContent = describe();
+  byId("file").style.visibility = item ? "" : "hidden";
+  byId("path").textContent = item ? nameOf(item) : "";
+  Object.assign(byId("original"), { hidden: !item || !keeper.original(item), href: item ? keeper.original(item) : "" });
+  byId("undo").disabled = !undone.length;
+  const next = upcoming();
+  if (next && DATA.live && keeper.image(next, true)) new Image().src = keeper.image(next, true);
+}
+
+function draw() {
+  const { state } = keeper, unsaved = keeper.unsaved(), labels = [...keeper.labels.values()].filter((label) => label.class).length;
+  if (gallery.name === "next") current ??= upcoming();
+  const status = unsaved ? `${unsaved} not saved` : state.fitting ? "all saved; the model is learning" : "all saved";
+  Object.assign(byId("progress"), { textContent: `${counted(labels, "label")}, ${status}`, className: unsaved ? "unsaved" : "" });
+  byId("advice").textContent = state.fault || `${state.advice} Click a class, press its number, or type its name.${DATA.live ? "" : " Then save the labels."}`;
+  byId("save").hidden = DATA.live && !keeper.lost;
+  drawDesk();
+  drawChoices();
+  drawGallery();
+  drawTrust(state);
+}
+
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event, typing = target.matches("input:not([type=checkbox]), select");
+  if (event.repeat && (key === "Enter" || key === " ") && !(typing && key === " ")) return event.preventDefault();
+  if (event.isComposing || event.keyCode === 229 || byId("question").open || target === player) return;
+  let action = null;
+  if (event.ctrlKey || event.metaKey || event.altKey) {
+    if (key.toLowerCase() === "z" && !event.shiftKey && !event.altKey && !(typing && target.value)) action = undo;
+  } else if (key === "Escape") {
+    action = () => (selection.clear(), search.blur(), show(current));
+  } else if (target === search && key === "Enter" && search.value.trim()) {
+    action = () => (offered().best ? give(offered().best) : addClass());
+  } else if (!typing) {
+    const numbered = /^\d$/.test(key) && digitsAreShortcuts() && !search.value, name = keeper.classes()[(Number(key) + 9) % 10];
+    action = { ArrowRight: skip, ArrowLeft: back, Delete: () => give(""), Backspace: () => give("") }[key];
+    if (numbered) action = () => name && give(name);
+    else if (/^\S$/u.test(key)) search.focus({ preventScroll: true });
+  }
+  if (!action) return;
+  event.preventDefault();
+  if (!event.repeat) action(); // A held key would label images that were never seen.
+});
+
+// A clip that the browser cannot play is still seen as its frames.
+player.onloadeddata = () => ((player.hidden = false), drawDesk());
+search.oninput = drawChoices;
+byId("back").onclick = back;
+byId("skip").onclick = once(skip);
+byId("clear").onclick = () => give("");
+byId("undo").onclick = undo;
+byId("copy").onclick = () => navigator.clipboard.writeText(current.file ?? nameOf(current)).catch(() => getSelection().selectAllChildren(byId("path")));
+byId("confirm").onclick = once(() => change([...selection.values()].filter((item) => item.guess), (item) => item.guess));
+byId("save").onclick = () => keeper.download();
+byId("finish").hidden = !DATA.live;
+byId("finish").onclick = once(async () => {
+  notify("Writing the result…");
+  try {
+    const said = await keeper.finish();
+    document.body.replaceChildren(element("h1", {}, "Finished"), ...said.map((sentence) => element("p", {}, sentence)));
+  } catch (error) {
+    notify(`The result was not written, but your saved labels are safe: ${error.message}`);
+  }
+});
+window.addEventListener("beforeunload", (event) => keeper.drafts.spare.size && keeper.unsaved() && event.preventDefault());
+keeper.start();

@@ -1,0 +1,95 @@
+const PAGE_SIZE = 48;
+const HINTS = {
+  next: "The random ones measure the accuracy: label all of them, the hard ones too.",
+  unsure: "The model is least sure of these.",
+  unfamiliar: "These resemble no known class, so the model's guess means little.",
+  mistakes: "Without your label, the model gets these wrong. Each stands beside its nearest labeled samples.",
+  labels: "Your labels, the latest first. Pick one to correct it.",
+  class: "What the model gives this class, from the surest to the least sure. Select the right ones, and confirm them at once.",
+};
+// A page keeps its tiles while the model changes, so that nothing moves under the user's hand.
+let gallery = { name: "next", page: 0, total: 0, items: [] };
+const selection = new Map();
+let lastSelected = 0, opening = 0;
+
+const shownItems = () => (gallery.name === "next" ? keeper.state.queue : gallery.items);
+
+async function openGallery(name, page = 0) {
+  const turn = ++opening, found = name === "next" ? { total: 0, items: [] } : await keeper.gallery(name, page * PAGE_SIZE, PAGE_SIZE).catch(() => null);
+  if (!found || turn !== opening) return;
+  gallery = { name, page, ...found };
+  selection.clear();
+  byId("cards").scrollTop = 0;
+  show(shownItems().find((item) => !keeper.classOf(item)) ?? shownItems()[0] ?? current);
+}
+
+function turnPage(page) {
+  openGallery(gallery.name, Math.max(0, Math.min(Math.ceil(gallery.total / PAGE_SIZE) - 1, page || 0)));
+}
+
+function toggle(place, range) {
+  const items = shownItems(), on = !selection.has(items[place].key);
+  const [first, last] = range ? [Math.min(place, lastSelected), Math.max(place, lastSelected)] : [place, place];
+  for (const item of items.slice(first, last + 1)) on ? selection.set(item.key, item) : selection.delete(item.key);
+  lastSelected = place;
+  draw();
+}
+
+function thumbnail(item) {
+  const src = keeper.image(item);
+  return src ? element("img", { src, alt: nameOf(item), loading: "lazy" }) : element("span", { className: "blank" }, `row ${item.row}`);
+}
+
+function caption(item) {
+  const given = keeper.classOf(item);
+  if (item.nearest) return `You said ${given || "nothing"}, and the model ${item.guess}.${item.doubted ? " It doubts your label." : ""}`;
+  return given ? `✓ ${given}` : item.guess ? `${item.guess}? ${percent(item.score)}` : "random";
+}
+
+function tile(item, place) {
+  const pick = (event) => (event.shiftKey || event.ctrlKey || event.metaKey ? toggle(place, event.shiftKey) : (selection.clear(), show(item), reveal()));
+  const box = element("input", { type: "checkbox", checked: selection.has(item.key), onclick: (event) => toggle(place, event.shiftKey) });
+  box.setAttribute("aria-label", `Select ${nameOf(item)}`);
+  const states = { done: keeper.classOf(item), selected: selection.has(item.key), current: !selection.size && item.key === current?.key };
+  const nearest = item.nearest?.map((other) => element("div", {}, thumbnail(other), other.class));
+  return element("figure", { title: nameOf(item), className: Object.keys(states).filter((name) => states[name]).join(" ") },
+    focusable(`tile ${item.key}`, element("button", { onclick: pick }, thumbnail(item))), focusable(`box ${item.key}`, box),
+    ...(nearest ? [element("div", { className: "nearest" }, ...nearest)] : []), element("figcaption", {}, caption(item)));
+}
+
+function drawTabs() {
+  const { totals, classes } = keeper.state, labels = [...keeper.labels.values()].filter((label) => label.class).length;
+  const tabs = { next: "Label next", unsure: "Least sure", unfamiliar: `Unfamiliar (${totals.unfamiliar})`, mistakes: `Mistakes (${totals.mistakes})`, labels: `My labels (${labels})` };
+  const [buttons, menu] = byId("tabs").children;
+  redraw(buttons, [tabs, gallery.name], () => Object.entries(tabs).map(([name, title]) => {
+    const button = focusable(name, element("button", { onclick: () => openGallery(name) }, title));
+    button.setAttribute("aria-pressed", name === gallery.name);
+    return button;
+  }));
+  redraw(menu, classes, () => [element("option", { value: "" }, "A class…"),
+    ...classes.map((each) => element("option", { value: `class ${each.name}` }, `${each.name} (${each.count.toLocaleString("en")})`))]);
+  menu.value = gallery.name.startsWith("class ") ? gallery.name : "";
+}
+
+function drawGallery() {
+  const items = shownItems(), pages = Math.ceil(gallery.total / PAGE_SIZE), guessed = [...selection.values()].filter((item) => item.guess).length;
+  const some = !DATA.live && !["next", "labels"].includes(gallery.name) ? " This file holds some of them; farfield label shows all." : "";
+  drawTabs();
+  byId("hint").textContent = items.length ? HINTS[gallery.name.split(" ")[0]] + some : "There is nothing here.";
+  byId("cards").className = gallery.name === "mistakes" ? "wide" : "";
+  redraw(byId("cards"), [items, items.map((item) => keeper.classOf(item)), [...selection.keys()], current?.key], () => items.map(tile));
+  byId("select-all").textContent = selection.size ? "Select none" : "Select all shown";
+  Object.assign(byId("confirm"), { hidden: !guessed, textContent: `Confirm the model's guess for ${guessed}` });
+  byId("pager").hidden = pages < 2;
+  byId("pages").textContent = `of ${pages.toLocaleString("en")}`;
+  if (document.activeElement !== byId("page")) byId("page").value = gallery.page + 1;
+}
+
+byId("tabs").append(element("span"), element("select", { ariaLabel: "A class's gallery", onchange: (event) => event.target.value && openGallery(event.target.value) }));
+byId("previous").onclick = () => turnPage(gallery.page - 1);
+byId("next").onclick = () => turnPage(gallery.page + 1);
+byId("page").onchange = (event) => turnPage(event.target.valueAsNumber - 1);
+byId("select-all").onclick = () => {
+  selection.size ? selection.clear() : shownItems().forEach((item) => selection.set(item.key, item));
+  draw();
+};

@@ -1,0 +1,295 @@
+"""Whole sittings in a real browser: at the live desk, and in the offline page."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+import requests
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+import farfield
+from farfield.adaptation.store import LabelStore
+from farfield.cli import main
+from farfield.core.tables import read_table
+from tests.adaptation.conftest import CLASSES
+from tests.support import environment, write_clips, write_images
+
+pytestmark = pytest.mark.xdist_group("browser")
+expect.set_options(timeout=20_000)
+ORDER = sorted(CLASSES)  # of the number keys
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
+        faults = []
+        context.on("weberror", lambda error: faults.append(error.error))
+        elsewhere = re.compile(r"https?://(?!127\.0\.0\.1)")
+        context.on("request", lambda asked: elsewhere.match(asked.url) and faults.append(asked.url))
+        yield context.new_page()
+        assert not faults
+
+
+@pytest.fixture
+def out(folders, tmp_path):
+    farfield.adapt(*folders, backbone="hog").save(tmp_path / "result", 6, sample=6)
+    return tmp_path / "result"
+
+
+@contextmanager
+def desk(out, port=0):
+    command = [sys.executable, "-m", "farfield", "label", out, "--no-browser", "--port", str(port)]
+    with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server, server.stdout.readline().strip()
+        finally:
+            server.kill()
+
+
+def open_file(page, out):
+    page.goto((out / "index.html").as_uri())
+
+
+def shown(page):
+    return int(page.inner_text("#path")[-6:-4])
+
+
+def answer(page, count=1):
+    for _ in range(count):
+        expect(page.locator("#path")).to_contain_text(".png")
+        page.keyboard.press(str(ORDER.index(CLASSES[shown(page) % 3]) + 1))
+
+
+def says(page, text):
+    expect(page.locator("#progress")).to_contain_text(text)
+
+
+def download(page, folder):
+    with page.expect_download() as saved:
+        page.click("#save")
+    saved.value.save_as(file := folder / saved.value.suggested_filename)
+    assert file.name in page.inner_text("#notice")
+    return file
+
+
+def stored(out):
+    return {entry.row: entry.name for entry in LabelStore(out).current()}
+
+
+def test_a_sitting_with_two_tabs_a_reload_a_killed_server_and_a_finish(page, out):
+    with desk(out) as (server, address):
+        page.goto(address)
+        expect(page.locator("#headline")).to_contain_text("not measured")
+        assert "guess is hidden" in page.inner_text("#about")
+        answer(page, 6)
+        says(page, "6 labels, all saved")
+        assert len(stored(out)) == 6
+        expect(page.locator("#headline")).to_contain_text("Accuracy: ")
+        (other := page.context.new_page()).goto(address)
+        answer(other, 4)
+        says(page, "10 labels, all saved")
+        expect(page.locator("#curve svg")).to_be_visible()
+        other.close()
+        page.reload()
+        server.kill(), server.wait()
+        answer(page, 2)
+        says(page, "12 labels, 2 not saved")
+        expect(page.locator("#notice")).to_contain_text("does not answer")
+    assert not (out / "labels_used.csv").exists()
+    with desk(out, urlsplit(address).port) as (server, address):
+        assert len(read_table(out / "labels_used.csv")) == 10
+        page.goto(address)
+        says(page, "12 labels, all saved")
+        page.click("#finish")
+        expect(page.locator("h1")).to_have_text("Finished")
+        assert server.wait(30) == 0 and "12 target labels" in server.stdout.read()
+    assert len(read_table(out / "labels_used.csv")) == 12
+    assert all(name == CLASSES[row % 3] for row, name in stored(out).items())
+
+
+def test_galleries_many_at_once_new_classes_and_the_servers_guards(page, out, folders):
+    with desk(out) as (server, address):
+        page.goto(address)
+        random = {
+            row["row"]
+            for row in requests.get(f"{address}state").json()["queue"]
+            if "guess" not in row
+        }
+        page.select_option("#tabs select", "class dög")
+        page.click("#select-all")
+        page.click("#confirm")
+        says(page, "all saved")
+        confirmed = stored(out)
+        assert set(confirmed) == set(range(2, 90, 3)) - random and set(confirmed.values()) == {
+            "dög"
+        }
+        page.click("#undo")
+        says(page, "0 labels, all saved")
+
+        page.click("text=Least sure")
+        expect(page.locator("#pages")).to_have_text("of 2")
+        page.click("#next")
+        expect(page.locator("#page")).to_have_value("2")
+        page.locator("#cards figure > button").nth(3).click()
+        row = shown(page)
+        original = requests.get(address + page.get_attribute("#original", "href"))
+        assert original.content == (folders[1] / f"2026/{row:02}.png").read_bytes()
+        page.keyboard.type('<i>moth, "big"')
+        page.keyboard.press("Enter")
+        page.click("#accept")
+        says(page, "1 label, all saved")
+        page.click("#choices .small")
+        page.fill("#name", "=moth")
+        page.click("#accept")
+        expect(page.locator("#choices")).to_contain_text("4=moth")
+        says(page, "all saved")
+        assert stored(out) == {row: "=moth"} and not page.locator("i, b").count()
+
+        root = address.rsplit("/", 2)[0]
+        refused = [
+            requests.get(f"{root}/"), requests.get(f"{root}/wrong/state"),
+            requests.get(address, headers={"Host": "example.org"}),
+            requests.post(f"{address}finish", json={}, headers={"Origin": "http://example.org"}),
+            requests.get(f"{address}original/126"),
+            requests.get(f"{address}original/..%2Findex.html"),
+            requests.post(f"{address}rename", json={"from": "dög", "to": "cat"}),
+            requests.post(f"{address}labels", data="["),
+        ]  # fmt: skip
+        assert [each.status_code for each in refused] == [404, 403, 403, 403, 404, 404, 400, 400]
+        server.terminate()
+        assert server.wait(30) == 0
+    assert "=moth" in farfield.load(out).classes
+
+
+def test_a_clip_in_any_format_plays_and_keeps_the_arrow_keys(page, tmp_path):
+    clips = write_clips(tmp_path / "clips", 2)
+    target = sorted((clips / "home").rglob("*.avi"))
+    farfield.adapt(clips / "web", target, backbone="none").save(tmp_path / "result")
+    with desk(tmp_path / "result") as (_, address):
+        page.goto(address)
+        expect(page.locator("#player")).to_be_visible()
+        assert page.evaluate("player.duration") == pytest.approx(2, abs=0.2)
+        before = page.inner_text("#path")
+        page.focus("#player")
+        page.keyboard.press("ArrowRight")
+        assert page.inner_text("#path") == before
+
+
+def test_offline_labels_survive_tabs_and_rounds_but_stay_with_their_result(
+    page, out, folders, tmp_path
+):
+    page.context.set_offline(True)
+    open_file(page, out)
+    answer(page, 2)
+    open_file(other := page.context.new_page(), out)
+    answer(other, 2)
+    says(page, "4 labels, 4 not saved")
+    first = download(page, tmp_path)
+    says(other, "4 labels, all saved")
+    answer(other)
+    assert len(read_table(first)) == 4
+
+    command = ["adapt", *map(str, folders), "--out", str(out), "--backbone", "hog"]
+    main([*command, "--labels", str(first)])
+    page.reload()
+    says(page, "5 labels, 1 not saved")
+    page.click("text=My labels")
+    page.locator("#cards figure > button").last.click()
+    page.keyboard.press("Backspace")
+    main([*command, "--labels", str(second := download(page, tmp_path))])
+    assert second != first and len(stored(out)) == 4
+
+    farfield.adapt(*folders, backbone="hog").save(tmp_path / "fresh")
+    open_file(other, tmp_path / "fresh")
+    says(other, "0 labels")
+    page.reload()
+    answer(page)
+    main([*command, "--forget-labels"])
+    page.reload()
+    says(page, "0 labels")
+
+
+def test_no_key_or_click_labels_what_was_not_seen(page, out):
+    open_file(page, out)
+    page.locator("#choices button").first.dblclick()
+    says(page, "1 label,")
+    for _ in range(4):
+        page.keyboard.down("2")
+    page.keyboard.up("2")
+    says(page, "2 labels")
+    page.keyboard.press("Control+z")
+    says(page, "1 label,")
+    page.click("text=Least sure")
+    (tile := page.locator("#cards figure").nth(7)).click()
+    page.keyboard.press("3")
+    assert tile.inner_text() == f"✓ {ORDER[2]}"
+
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.locator("details").scroll_into_view_if_needed()
+    page.keyboard.press("1")
+    says(page, "2 labels")
+    expect(page.locator("#picture")).to_be_in_viewport()
+
+
+def test_typing_finds_classes_and_never_adds_one_unasked(page, tmp_path):
+    names = ["3d printer", "headphones", "keyboard", "</script><i>"]
+    home = write_images(tmp_path, ("source",), [*names[:3], "x"], 3) / "source"
+    files = sorted(home.rglob("*.png"))
+    Image.new("RGB", (60, 20)).save(wide := tmp_path / "wide.png")
+    classes = np.repeat(names, 3)
+    farfield.adapt((files, classes), [wide, *files], backbone="hog").save(tmp_path / "out", 13, 0)
+    open_file(page, tmp_path / "out")
+    assert 3 in page.locator("#cards img").evaluate_all(
+        "all => all.map(i => i.naturalWidth / i.naturalHeight)"
+    )
+    page.keyboard.type("3d printer")
+    page.keyboard.press("Enter")
+    says(page, "1 label,")
+    for typed, meant in (("keybord", "keyboard"), ("phone", "headphones")):
+        page.keyboard.type(typed)
+        page.keyboard.press("Enter")
+        assert meant in page.inner_text("#similar")
+        page.keyboard.press("Enter")
+        expect(page.locator("#search")).to_be_focused()
+        page.dispatch_event("#search", "keydown", {"key": "Enter", "isComposing": True})
+        expect(page.locator("#question")).to_be_hidden()
+        page.keyboard.press("Escape")
+    says(page, "1 label,")
+    page.keyboard.type("e")
+    for key in ("Tab", "Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    assert list(read_table(download(page, tmp_path))["class"].sort_values()) == names[:3:2]
+    assert not page.locator("i").count()
+
+
+def test_a_class_of_check_labels_alone_is_named(folders):
+    labels = (
+        farfield.adapt(*folders, backbone="hog").to_label(0, check=1).assign(**{"class": "moth"})
+    )
+    assert "Only check labels have these classes" in repr(
+        farfield.adapt(*folders, labels, backbone="hog")
+    )
+
+
+def test_a_result_of_data_in_memory_is_refused_with_the_remedy(tmp_path):
+    points = np.eye(2).repeat(5, 0)
+    farfield.adapt((points, list("aaaaabbbbb")), points).save(tmp_path)
+    with pytest.raises(SystemExit, match="in memory.*index.html"):
+        main(["label", str(tmp_path), "--no-browser", "--port", "0"])

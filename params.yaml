@@ -87,7 +87,13 @@ deploy:  # `farfield adapt` as a stage
   target: digits/uci
   labels: null  # a table of path, class and optionally purpose
   method: auto
-  backbone: auto  # facebook/dinov2-small, or hog for the built-in digits
+  backbone: auto  # DINOv2-small with SigLIP 2, or hog for the built-in digits; or `fast`
+  weights: null  # a file, for the architecture that `backbone` names
+  classes: null  # names, or a mapping to descriptions
+  teacher: null  # a table of your classifier's scores, or its name or folder
+  shares: null  # even, source, or a mapping from class to share
+  recall: null  # a mapping from class to the share of it that must be found
+  accuracy: null  # how often the answers that are not marked `review` must be right
 
 compute:
   workers: auto

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from farfield.adaptation.adapting import adapt as adapt
+    from farfield.adaptation.estimators import AdaptiveClassifier as AdaptiveClassifier
+    from farfield.adaptation.estimators import Embedder as Embedder
     from farfield.adaptation.result import Adaptation as Adaptation
     from farfield.core.errors import FarfieldError as FarfieldError
     from farfield.core.linear import LinearProbe as LinearProbe
@@ -26,8 +28,10 @@ if TYPE_CHECKING:
 # Each name's module is imported on first use, since torch alone takes seconds.
 _HOMES = {
     "Adaptation": "adaptation.result",
+    "AdaptiveClassifier": "adaptation.estimators",
     "AdaptiveMKL": "kernels.adaptive_mkl",
     "Comparison": "experiments.comparing",
+    "Embedder": "adaptation.estimators",
     "FarfieldError": "core.errors",
     "FewShotMethod": "methods.bases.few_shot",
     "LinearProbe": "core.linear",

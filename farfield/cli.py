@@ -59,8 +59,8 @@ def _adapt(arguments: argparse.Namespace) -> None:
     check_destination(out)
     with cluster(scheduler=arguments.scheduler):
         result = adapt(
-            arguments.source,
-            arguments.target,
+            arguments.data[:-1] or None,
+            arguments.data[-1],
             arguments.labels,
             arguments.method,
             arguments.backbone,
@@ -69,7 +69,10 @@ def _adapt(arguments: argparse.Namespace) -> None:
             earlier=None if arguments.forget_labels else out,
             skip_unreadable=arguments.skip_unreadable,
             device=arguments.device,
-            **{key: vars(arguments)[key] for key in ("shares", "classes", "accuracy")},
+            **{
+                key: vars(arguments)[key]
+                for key in ("shares", "classes", "teacher", "accuracy", "weights")
+            },
             recall=",".join(arguments.recall) or None,
         )
     if arguments.forget_labels:
@@ -147,9 +150,11 @@ def _natural(text: str) -> int:
 def _add_adapt(adapt: argparse.ArgumentParser) -> None:
     add = adapt.add_argument
     add(
-        "source", nargs="+", metavar="SOURCE", help="a folder of <class>/ folders, archive or table"
+        "data",
+        nargs="+",
+        metavar="[SOURCE ...] TARGET",
+        help="folders, archives or tables: the labeled sources, if any, and last the new domain's",
     )
-    add("target", metavar="TARGET", help="a folder, archive or table of the new domain's files")
     add("--out", type=Path, default=Path("result"), metavar="DIR", help="default: result")
     add("--labels", metavar="CSV", help="target labels: path, class and optionally purpose")
     add("--method", default="auto", help="such as pooled, coral or finetune; default: auto")
@@ -158,6 +163,8 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
         help="`fast`, or a model's name or path; default: DINOv2-small with SigLIP 2, or X-CLIP",
     )
     add("--classes", metavar="NAMES", help="such as cat,dog, or a table of class and description")
+    add("--teacher", help="a table of your classifier's scores, or its name or folder")
+    add("--weights", metavar="FILE", help="weights for the architecture that --backbone names")
     add("--shares", help="the target's class shares: even, source, or such as ok=0.9,cracked=0.1")
     add(
         "--recall",
@@ -294,7 +301,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = _parser().parse_args(argv)
+    arguments, rest = (parser := _parser()).parse_known_args(argv)
+    if rest and ("data" not in arguments or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:  # A flag stood between the source and the target.
+        arguments.data += rest
     from farfield.core.parallel import keep_freed_memory  # `--help` need not wait for it.
 
     keep_freed_memory()

@@ -149,6 +149,7 @@ def _users_files(params: Params) -> dict[str, str]:
         return digest_of_paths(key, [file for name in names if name for file in located(name)[1]])
 
     deploy = params.deploy
+    table = deploy.classes if isinstance(deploy.classes, str) else None
     recipe, lists = params.chosen_recipe, [name for _, name in params.clda.lists if name]
     return {
         "list_images": digest_of_data(params, "images"),
@@ -164,7 +165,7 @@ def _users_files(params: Params) -> dict[str, str]:
             digest_of_paths(
                 "deploy.labels", [paths.users_path(deploy.labels)] if deploy.labels else []
             ),
-            of_models("deploy.backbone", deploy.backbone),
+            of_models("deploy.backbone", deploy.backbone, deploy.weights, deploy.teacher, table),
             LIBRARY / "adaptation" / "templates",
         ),
         "report": fingerprint(LIBRARY / "report" / "templates" / "index.html"),

@@ -25,7 +25,7 @@ BUILT_IN = [f"digits/{domain}" for domain in ("mnist", "blended", "uci", "fonts"
 def located(name: str) -> tuple[str, list[Path]]:
     """Return (full path, [path]) for a model on disk, and (name, []) for any other."""
     path = paths.users_path(name)
-    is_path = path.is_file() or (path / "config.json").is_file()
+    is_path = os.path.isfile(path) or os.path.isfile(path / "config.json")
     return (str(path), [path]) if is_path else (name, [])
 
 

@@ -16,6 +16,7 @@ from farfield.adaptation.store import LabelStore
 from farfield.adaptation.wishes import Wishes
 from farfield.core.errors import FarfieldError
 from farfield.core.methods import find_method
+from farfield.features.choosing import Backbone, Weights
 from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.models.base import PathName
 
@@ -25,7 +26,7 @@ def adapt(
     target: Any,
     labels: Any = None,
     method: str | FewShotMethod = "auto",
-    backbone: str | None = None,
+    backbone: Backbone = None,
     seed: int = 0,
     *,
     new_classes: Sequence[str] = (),
@@ -34,15 +35,17 @@ def adapt(
     device: str = "auto",
     shares: str | Mapping[Any, float] | None = None,
     classes: Any = None,
+    teacher: Any = None,
     recall: str | Mapping[Any, float] | None = None,
     accuracy: float | None = None,
+    weights: Weights = None,
 ) -> Adaptation:
     """Make a classifier for a target domain from a labeled source, and any target labels.
 
     Parameters
     ----------
     source : a `<class>/` folder, archive or table; or (inputs, classes); or a list of such sources
-        Of images or of clips.
+        Of images or of clips. It may be None, if there are `classes`, a `teacher` or labels.
     target : a folder, archive or table, or a sequence of paths, PIL images or uint8 arrays
         Or a 2-D float array of features: the source's must then be features too.
     labels : a table's path, a DataFrame, or a mapping from path or row number to class, optional
@@ -52,7 +55,7 @@ def adapt(
     method : str or FewShotMethod
         Others are "source_only", "pooled", "centring", "coral", "self_training", "finetune", and
         those of the few-shot comparison.
-    backbone : str, optional
+    backbone : str or torch.nn.Module, optional
         As in `embed`. The default for images is DINOv2-small with SigLIP 2, and "fast" is the first
         alone. Clips get motion words too, and with "none" only those.
     seed : int
@@ -67,10 +70,15 @@ def adapt(
     shares : "even", "source", or a mapping from class to share, optional
         The target's class shares, if you know them. By default nothing is assumed.
     classes : names, a mapping from class to a description in words, or a table's path, optional
+    teacher : a table, an array, a classifier's name or folder, a module or a function, optional
+        Your own classifier, or its probabilities or logits for the target: a column for each class,
+        and rows that are matched by `path`, or else in order. A function gets a list of PIL images.
     recall : mapping from class to share, optional
         The share of that class's samples that must be given that class.
     accuracy : float, optional
         How often the answers that are not marked `review` must be right.
+    weights : path, optional
+        As in `embed`.
 
     Returns
     -------
@@ -92,7 +100,12 @@ def adapt(
         "seed": seed,
     }
     call |= {"shares": shares, "classes": classes, "recall": recall, "accuracy": accuracy}
-    call |= {"skip_unreadable": skip_unreadable, "device": device}
+    call |= {
+        "skip_unreadable": skip_unreadable,
+        "device": device,
+        "teacher": teacher,
+        "weights": weights,
+    }
     learner = learner_for(**call)
     domains = learner.domains
     new_classes, round_ = [new_classes] if isinstance(new_classes, str) else new_classes, Round()
@@ -112,13 +125,14 @@ def adapt(
 
 def learner_for(
     source: Any, target: Any, method: str | FewShotMethod, classes: Any, shares: Any, recall: Any,
-    accuracy: Any, settings: dict[str, Any] | None = None, **options: Any,
+    accuracy: Any, teacher: Any, settings: dict[str, Any] | None = None, **options: Any,
 ) -> Learner:  # fmt: skip
     """The learner of `adapt`'s arguments, as they were given or as round.json keeps them."""
     if isinstance(method, str) and settings is not None:
         method = find_method("clda", method, {"methods": settings}, Path("methods"))
     wishes = Wishes.read(shares, recall, accuracy)
-    return Learner(Domains.open(source, target, classes), method, wishes=wishes, **options)
+    domains = Domains.open(source, target, classes, teacher, options["device"])
+    return Learner(domains, method, wishes=wishes, **options)
 
 
 def _by_name(method: FewShotMethod) -> dict[str, Any]:

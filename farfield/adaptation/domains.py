@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from farfield.adaptation.sources import open_sources
+from farfield.adaptation.teachers import Teacher, open_teacher
 from farfield.core.errors import FarfieldError
 from farfield.datasets.class_names import KnownClasses, cell_text
 from farfield.datasets.inputs import Inputs, join_inputs, open_inputs
@@ -27,10 +28,17 @@ class Domains:
     classes: list[str]  # those that are known before any label of the target
     descriptions: dict[str, str]
     arrivals: np.ndarray  # for each target sample: in which of the saved rounds it was new
-    prelearned_name: str = "the class names"
+    teacher: Teacher | None = None
 
     @classmethod
-    def open(cls, source: Any, target: Any, classes: Any = None) -> "Domains":
+    def open(
+        cls,
+        source: Any,
+        target: Any,
+        classes: Any = None,
+        teacher: Any = None,
+        device: str = "auto",
+    ) -> "Domains":
         kind = kind_of(target if source is None else source)
         opened = None if source is None else open_sources(source, kind)
         known = KnownClasses(opened.classes if opened else ())
@@ -48,7 +56,10 @@ class Domains:
             raise FarfieldError(
                 f"the source has {first}, but the target {second}: they must be alike"
             )
-        return cls(opened, new, kind, names, described, np.zeros(len(new), int))
+        if teacher is not None:
+            teacher = open_teacher(teacher, new, list(dict.fromkeys([*described, *names])), device)
+            names = sorted_names([*names, *teacher.classes])
+        return cls(opened, new, kind, names, described, np.zeros(len(new), int), teacher)
 
     @property
     def everything(self) -> Inputs:

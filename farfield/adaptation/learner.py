@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,10 @@ from farfield.adaptation.labels import (
 from farfield.adaptation.result import Adaptation
 from farfield.adaptation.wishes import Wishes
 from farfield.core.errors import FarfieldError
+from farfield.core.lazy import Lazy
 from farfield.datasets.manifest import sorted_names
 from farfield.datasets.training_set import Head, KnownScores, TrainingSet
-from farfield.features.choosing import DEFAULT_BACKBONES, FAST, featurizer_for
+from farfield.features.choosing import Backbone, Weights, backbone_name, featurizer_for
 from farfield.features.featurizer import MAIN, Featurizer, GivenFeatures
 from farfield.features.representations import Features
 from farfield.methods.bases.few_shot import FewShotMethod
@@ -47,19 +48,21 @@ class Learner:
     """The domains' views are computed in the first `fit`, and then kept."""
 
     def __init__(
-        self, domains: Domains, method: str | FewShotMethod = "auto", backbone: str | None = None,
+        self, domains: Domains, method: str | FewShotMethod = "auto", backbone: Backbone = None,
         seed: int = 0, wishes: Wishes | None = None, *, skip_unreadable: bool = False,
-        device: str = "auto",
+        device: str = "auto", weights: Weights = None,
     ) -> None:  # fmt: skip
         self.domains, self.method, self.wishes = domains, named_method(method), wishes or Wishes()
         self.backbone, self.seed, self.skip_unreadable = backbone, seed, skip_unreadable
-        self.runtime = Runtime(choose_device(device))
+        self.runtime, self.weights = Runtime(choose_device(device)), weights
         self.in_folders = folder_labels(domains.target, domains.classes)
         self._unlabeled: TrainingSet | None = None  # holds the work that needs no target label
         if not self.method.reads_views and not len(domains.source):
             raise FarfieldError(f"{self.method.name} needs a source: without one, use auto")
-        if not self.method.reads_views and self.wishes.shares:
-            log.warning("%s takes no class shares: only auto does", self.method.name)
+        if not self.method.reads_views and (self.wishes.shares or domains.teacher):
+            log.warning(
+                "%s uses neither class shares nor a teacher: only auto does", self.method.name
+            )
 
     def fit(self, labels: Mapping[int, Label], new_classes: Iterable[str] = ()) -> Adaptation:
         """A model from these labels, and from the target's class folders where there is none."""
@@ -71,12 +74,14 @@ class Learner:
         )
         fitted = fit(data, self.described.featurizer)
         if len(data.samples.views) > 1:
-            fitted.model.plain = cache(partial(_on_main_view, fit, data))
+            fitted.model.plain = Lazy(partial(_on_main_view, fit, data))
         result = Adaptation(fitted, self.domains, spelled, set(named))
         fitted.model.about = {
             "line": "deploy",
             "method": self.method.name,
-            "backbone": self._backbone_name(),
+            "backbone": None
+            if self.domains.target.are_features
+            else backbone_name(self.domains.kind, self.backbone),
             "calibrated": result.calibrated,
             "seed": self.seed,
         }
@@ -86,7 +91,9 @@ class Learner:
     def described(self) -> Described:
         domains, inputs, device = self.domains, self.domains.everything, self.runtime.device
         is_target = np.arange(len(inputs)) < len(domains.target)
-        featurizer = featurizer_for(inputs, domains.kind, self.backbone, self.method.reads_views)
+        featurizer = featurizer_for(
+            inputs, domains.kind, self.backbone, self.method.reads_views, self.weights
+        )
         featurizer = featurizer.fitted(inputs, is_target, device, self.seed)
         views, causes = featurizer.read(inputs, device)
         readable = ~np.isin(np.arange(len(inputs)), list(causes))
@@ -123,7 +130,7 @@ class Learner:
         if self._unlabeled is None or self._unlabeled.classes != classes:
             self._unlabeled = TrainingSet(
                 self.described.samples, classes, rows, np.where(is_target, -1, numbers), is_target,
-                seed=self.seed, shares=shares, prelearned=cache(partial(self._prelearned, classes)),
+                seed=self.seed, shares=shares, prelearned=Lazy(partial(self._prelearned, classes)),
             )  # fmt: skip
         data = self._unlabeled.relabeled(numbers)
         data.is_random = np.isin(rows, [row for row in labels if labels[row].purpose == SAMPLE])
@@ -132,26 +139,26 @@ class Learner:
     def _prelearned(self, classes: list[str]) -> list[Head]:
         texts = [self.domains.descriptions.get(name) or name for name in classes]
         by_name = self.described.featurizer.name_classifier(texts)
-        return [by_name] if by_name else []
+        heads: list[Head] = [by_name] if by_name else []
+        if teacher := self.domains.teacher:
+            of_source = np.full((len(self.domains.source), len(classes)), np.nan)
+            heads.insert(0, KnownScores(np.r_[teacher.of_classes(classes), of_source]))
+        return heads
 
     def _groups(self, labels: Labels) -> dict[int, str]:
         """The labeled rows that must be held out together: a group's, or else copies."""
         return {row: label.group or self.domains.target.keys[row] for row, label in labels.items()}
-
-    def _backbone_name(self) -> str | None:
-        if self.domains.target.are_features:
-            return None
-        usual = self.backbone in (None, "", FAST)
-        return DEFAULT_BACKBONES[self.domains.kind] if usual else str(self.backbone)
 
 
 def _on_main_view(fit: "partial[Fitted]", data: TrainingSet) -> FeatureModel:
     """The model for inputs that are `farfield.embed`'s features."""
     features = data.samples.features
     plain = replace(data, samples=Features(features))
+    # The names' view is not at hand then. With no source, the model imitates their scores.
     plain.prelearned = lambda: [
         KnownScores(head.scores(data.samples, np.arange(len(features))))
         for head in data.prelearned()
+        if isinstance(head, KnownScores) or data.is_target.all()
     ]
     return fit(plain, GivenFeatures(features.shape[1])).model
 

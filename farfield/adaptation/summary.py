@@ -8,6 +8,7 @@ import numpy as np
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.labels import CHECK
 from farfield.core.errors import some_of
+from farfield.shallow.views import ViewProbe
 from farfield.trust.accuracy import Accuracy
 from farfield.trust.thresholds import NEVER
 
@@ -49,12 +50,15 @@ def _between(figure: Accuracy) -> str:
 def _made_of(found: Assessment) -> Iterator[str]:
     noun, source = found.fitted.model.featurizer.noun, found.domains.source
     taught = [f"{len(source):,} source {noun}"] if len(source) else []
-    taught += [found.domains.prelearned_name] if found.fitted.data.prelearned() else []
+    by_name = any(isinstance(each, ViewProbe) for each in found.fitted.data.prelearned())
+    taught += ["the teacher"] * bool(found.domains.teacher) + ["the class names"] * by_name
     labels = _counted(int((found.table["purpose"] != CHECK).sum()), "target label")
     yield (
         f"The model sorts the target's {len(found.predictions):,} {noun} into {len(found.classes)} "
         f"classes. It learned from {' and '.join(filter(None, [', '.join(taught), labels]))}."
     )
+    if not taught and not (found.table["purpose"] != CHECK).any():
+        yield "It has had nothing to learn from, so its answers mean nothing: label some samples."
     if len(source) and (added := sorted(set(found.classes) - set(source.classes))):
         yield f"Only the target has these classes: {', '.join(added)}."
     if unlearned := sorted(set(found.table["class"]) - set(found.classes)):

@@ -46,4 +46,6 @@ def optional_library(name: str) -> Any:
 
 def check_onnx() -> None:
     if not find_spec("onnxscript"):
-        raise FarfieldError("ONNX export needs Farfield's `onnx` extra")
+        raise FarfieldError(
+            "writing ONNX, or a backbone that is your own module, needs the `onnx` extra"
+        )

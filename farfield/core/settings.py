@@ -286,6 +286,8 @@ class Deploy(Section):
     backbone: str = "auto"
     shares: str | dict[str, Weight] | None = None
     classes: str | list[str] | dict[str, str | None] | None = None
+    teacher: str | None = None
+    weights: str | None = None
     recall: str | dict[str, Share] | None = None
     accuracy: Share | None = None
 

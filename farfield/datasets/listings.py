@@ -53,6 +53,29 @@ def read_rows(
     raise FarfieldError(f"{path} has no header row with the columns {', '.join(required)}{found}")
 
 
+def read_any_rows(path: Path) -> tuple[list[str], list[Row]]:
+    """As `read_rows`, where the header's names are the user's own, and keep their spelling."""
+    lines = read_text(path).split("\n")
+    found = _possible_headers(path, lines)
+    if not found:
+        raise FarfieldError(f"{path} has no header row with two or more columns")
+    # A title has fewer cells than the header, and a decimal comma splits only the rows below it.
+    separators = [each for each in ";\t|," if sum(s == each for _, s, _ in found) >= 2] or [
+        found[0][1]
+    ]
+    fitting = [each for each in found if each[1] == separators[0]]
+    widths = [sum(map(bool, header)) for _, _, header in fitting]
+    start, separator, keys = next(
+        each
+        for each, n in zip(fitting, widths, strict=True)
+        if n >= max(2, max(widths) - 1) or n == max(widths)
+    )
+    spelled = _parse(path, lines[start].removeprefix("# "), separator)[0][1]
+    rows = _parse(path, "\n".join(lines[start + 1 :]), separator, start + 1)
+    header = [key if key == "path" else name for key, name in zip(keys, spelled, strict=True)]
+    return header, _without_totals(keys, _fit_rows(path, keys, rows), set())
+
+
 def is_table(path: Path) -> bool:
     """Whether a .txt file is a table, as spreadsheets save them, and not a list."""
     headers = _possible_headers(path, read_text(path).split("\n"))

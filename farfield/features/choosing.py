@@ -1,10 +1,12 @@
 """Which featurizer serves which inputs."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from farfield.core.errors import FarfieldError
 from farfield.core.storage import Arrays
@@ -17,12 +19,15 @@ from farfield.networks.backbones import fetch_pretrained
 from farfield.networks.devices import choose_device
 from farfield.networks.encoders import Encoder
 from farfield.networks.hugging_face import is_downloaded
+from farfield.networks.outside import module_encoder
 from farfield.networks.vit import has_lean_form
 
 log = logging.getLogger(__name__)
 DEFAULT_BACKBONES = {"images": "facebook/dinov2-small", "videos": "microsoft/xclip-base-patch32"}
 SECOND_BACKBONE = "google/siglip2-base-patch16-224"  # beside the default one for images
 FAST = "fast"  # the default backbone, without the second one
+Backbone = str | os.PathLike | nn.Module | None
+Weights = str | os.PathLike | None
 _DOWNLOADS = {
     DEFAULT_BACKBONES["images"]: "DINOv2-small (88 MB), once.",
     DEFAULT_BACKBONES["videos"]: "X-CLIP (790 MB), once. --backbone none needs no download.",
@@ -30,7 +35,9 @@ _DOWNLOADS = {
 }
 
 
-def embed(inputs: Any, backbone: str | None = None, *, device: str = "auto") -> np.ndarray:
+def embed(
+    inputs: Any, backbone: Backbone = None, *, device: str = "auto", weights: Weights = None
+) -> np.ndarray:
     """Compute a pretrained backbone's features of images or clips.
 
     Features are kept by each image's content, so an image that was seen before costs little.
@@ -39,11 +46,13 @@ def embed(inputs: Any, backbone: str | None = None, *, device: str = "auto") -> 
     ----------
     inputs : a folder, archive or table, or a sequence of paths, PIL images or uint8 arrays
         A 2-D float array is taken for features, and returned as it is.
-    backbone : str, optional
+    backbone : str or torch.nn.Module, optional
         A Hugging Face, timm or torchvision name, a saved model, or "hog", which needs no download.
         The default is "facebook/dinov2-small", and for clips "microsoft/xclip-base-patch32".
     device : str
         "auto", "cpu", "cuda", "cuda:N" or "mps".
+    weights : path, optional
+        A file of weights for the architecture that `backbone` names.
 
     Returns
     -------
@@ -57,7 +66,7 @@ def embed(inputs: Any, backbone: str | None = None, *, device: str = "auto") -> 
     (3, 900)
     """
     opened = open_inputs(inputs, kind := kind_of(inputs))
-    featurizer = featurizer_for(opened, kind, backbone)
+    featurizer = featurizer_for(opened, kind, backbone, weights=weights)
     views, causes = featurizer.read(opened, choose_device(device))
     if causes:
         raise FarfieldError(opened.name_unreadable(causes))
@@ -65,30 +74,49 @@ def embed(inputs: Any, backbone: str | None = None, *, device: str = "auto") -> 
 
 
 def featurizer_for(
-    inputs: Inputs, kind: str, backbone: str | None, all_views: bool = False
+    inputs: Inputs, kind: str, backbone: Backbone, all_views: bool = False, weights: Weights = None
 ) -> Featurizer:
     """Unless `all_views`, it computes the main view alone."""
     if isinstance(inputs.items, np.ndarray):
         return GivenFeatures(inputs.items.shape[1], inputs.columns)
-    name = DEFAULT_BACKBONES[kind] if backbone in (None, "", FAST) else str(backbone)
+    if weights and (backbone is None or isinstance(backbone, nn.Module)):
+        raise FarfieldError("weights: name their architecture as the backbone, such as resnet18")
+    name = backbone_name(kind, backbone)
+    if isinstance(backbone, nn.Module):
+        encoder: Encoder | None = module_encoder(backbone)
+    else:
+        encoder = (
+            None if (kind, name) == ("videos", "none") else _fetch(name, kind == "videos", weights)
+        )
     if kind == "videos":
         from farfield.features.clips import ClipFeaturizer  # Images need no video code.
 
-        return ClipFeaturizer(None if name == "none" else _fetch(name, for_clips=True))
-    encoder = _fetch(name)
+        return ClipFeaturizer(encoder)
+    assert encoder is not None
     if not all_views:
         return ImageFeaturizer(encoder)
-    second = None if backbone else _second_backbone()
-    reads_text = encoder.architecture.name == "siglip_vision_model" and not Path(name).is_file()
-    text = SECOND_BACKBONE if second else name if reads_text else None
+    second = _second_backbone() if backbone is None else None
+    is_siglip = encoder.architecture.name == "siglip_vision_model"
+    own_text = is_siglip and not weights and not Path(name).is_file()
+    text = SECOND_BACKBONE if second else name if own_text else None
     layers = has_lean_form(encoder) and encoder.architecture.name == "dinov2"
     return ImageFeaturizer(encoder, False, layers, second, TextSide(text) if text else None)
 
 
-def _fetch(name: str, for_clips: bool = False) -> Encoder:
-    if name in _DOWNLOADS and not is_downloaded(name):
+def backbone_name(kind: str, backbone: Backbone) -> str:
+    if isinstance(backbone, nn.Module):
+        return type(backbone).__name__
+    if not isinstance(backbone, str | os.PathLike | None):
+        raise FarfieldError(
+            f"backbone: give a name, a path or a torch.nn.Module, not a {type(backbone).__name__}"
+        )
+    return DEFAULT_BACKBONES[kind] if backbone in (None, "", FAST) else str(backbone)
+
+
+def _fetch(name: str, for_clips: bool = False, weights: Weights = None) -> Encoder:
+    if name in _DOWNLOADS and not weights and not is_downloaded(name):
         log.warning("Downloading %s", _DOWNLOADS[name])
-    return fetch_pretrained(name, for_clips)
+    return fetch_pretrained(name, for_clips, str(weights or "pretrained"))
 
 
 def _second_backbone() -> Encoder | None:

@@ -18,10 +18,12 @@ from farfield.datasets.inputs import Picture, content_keys
 from farfield.datasets.training_set import Views
 from farfield.features.featurizer import MAIN, Causes, Featurizer
 from farfield.features.names import TextSide
+from farfield.networks.backbones import restore_backbone
 from farfield.networks.devices import as_input
 from farfield.networks.embedding import run_network
-from farfield.networks.encoders import Encoder, restore_encoder, stored_weights
+from farfield.networks.encoders import Encoder, stored_weights
 from farfield.networks.kept_features import kept_features, picture_reader
+from farfield.networks.outside import MODULE, module_graph
 from farfield.shallow.views import ViewProbe
 
 log = logging.getLogger(__name__)
@@ -129,10 +131,12 @@ def pack_encoder(encoder: Encoder | None) -> tuple[Arrays, dict[str, Any]]:
     if encoder is None:
         return {}, {"architecture": None}
     architecture = asdict(encoder.architecture)
-    return with_prefix("encoder", stored_weights(encoder)), {"architecture": architecture}
+    is_module = encoder.architecture.library == MODULE
+    arrays = {"graph": module_graph(encoder)} if is_module else stored_weights(encoder)
+    return with_prefix("encoder", arrays), {"architecture": architecture}
 
 
 def unpack_encoder(arrays: Arrays, stored: dict[str, Any]) -> Encoder | None:
     if not stored["architecture"]:
         return None
-    return restore_encoder(under_prefix("encoder", arrays), stored["architecture"])
+    return restore_backbone(under_prefix("encoder", arrays), stored["architecture"])

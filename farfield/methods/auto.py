@@ -12,18 +12,20 @@ from scipy.special import softmax
 
 from farfield.core.linear import unit_length
 from farfield.core.settings import Natural, Positive, Section, Share, Weight
-from farfield.datasets.training_set import UNLABELED, Head, TrainingSet
+from farfield.datasets.training_set import UNLABELED, TrainingSet
 from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.shallow.neighbours import at_most, nearest
 from farfield.shallow.regression import one_hot
 from farfield.shallow.shares import flatness, impurity, share_factors
-from farfield.shallow.transfer import TargetPrior, ridge
+from farfield.shallow.transfer import TargetPrior
 from farfield.shallow.views import ViewProbe, ViewSpace
 
 MOST_MEMBERS = 5000  # of the target that refine the model; more change it little
 SHARPNESS = 3  # turns scores of unit deviation into beliefs: a typical winner gets about 0.95
 _NEIGHBOURS = 7
-_IMITATION_NOISE = 3  # A loose imitation of a teacher keeps its knowledge and drops its slips.
+# What a teacher's label counts against the source's, for up to 100 a class. A loose imitation keeps
+# what the teacher knows, and drops its slips.
+_STAND_IN = 0.15
 _EVEN_ODDS = 10  # in favour of even shares, if the scores are plainly flat and the cuts are equal
 _FAINT = 0.3  # of the mean class size: a smaller class's mean counts for less
 _SHARE_PRIOR = 5  # Even shares count as this many random labels a class.
@@ -42,7 +44,8 @@ class _Prepared:
     axes: np.ndarray
     rotated: np.ndarray  # the members' centred coordinates along those axes
     neighbours: np.ndarray
-    opinions: list["_Opinion"]
+    opinions: list[tuple[ViewProbe, np.ndarray]]  # prelearned classifiers, and all their scores
+    stand_in: np.ndarray | None
 
 
 def _prepare(data: TrainingSet) -> _Prepared:
@@ -56,40 +59,39 @@ def _prepare(data: TrainingSet) -> _Prepared:
         points = _inputs(space, data.rows[block])
         scatter += points.T @ points
         moments += points.T @ _coded(data.labels[block], len(data.classes))
+    if (stand_in := _stand_in_labels(data, members)) is not None:
+        weight = _STAND_IN * min(1, 100 * len(data.classes) / len(members))
+        scatter += weight * (inputs.T @ inputs)
+        moments += weight * (inputs.T @ stand_in)
     centred = inputs - inputs.mean(0)
     scale = float(np.square(centred).sum(1).mean() + 1e-9) ** -0.5
     variances, axes = np.linalg.eigh((centred.T @ centred).astype(float) * scale**2 / len(centred))
     axes = (scale * axes).astype(np.float32)
     found = nearest(points := unit_length(centred), points, _NEIGHBOURS + 1)[1]
     neighbours = found[:, 1:] if len(members) > 1 else found
-    opinions = [_Opinion.of(each, data, members, inputs) for each in data.prelearned()]
+    probes = [each for each in data.prelearned() if isinstance(each, ViewProbe)]
+    opinions = [(each, each.scores(samples, data.rows)) for each in probes]
     return _Prepared(
         space, TargetPrior.of(scatter, moments), members, inputs, inputs.mean(0),
-        variances.clip(0), axes, centred @ axes, neighbours, opinions,
+        variances.clip(0), axes, centred @ axes, neighbours, opinions, stand_in,
     )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class _Opinion:
-    """A prelearned classifier: either a probe on the views, or weights that imitate it."""
+def _stand_in_labels(data: TrainingSet, members: np.ndarray) -> np.ndarray | None:
+    """The members' soft labels from a teacher or, if there is no source, from the class names.
 
-    scores: np.ndarray  # of the training set, with NaN where it has none
-    probe: ViewProbe | None
-    weights: np.ndarray
-
-    @classmethod
-    def of(
-        cls, head: Head, data: TrainingSet, members: np.ndarray, inputs: np.ndarray
-    ) -> "_Opinion":
-        scores = head.scores(data.samples, data.rows)
+    A second classifier counts as far as it agrees with the first.
+    """
+    heads = [h for h in data.prelearned() if data.is_target.all() or not isinstance(h, ViewProbe)]
+    total = None
+    for head in heads:
+        scores = head.scores(data.samples, data.rows[members])
         scores = scores - scores.mean(1, keepdims=True)
-        if isinstance(head, ViewProbe):
-            return cls(scores, head, np.zeros((inputs.shape[1], scores.shape[1]), np.float32))
-        mean = scores[members].mean(0)
-        weights = ridge(inputs - inputs.mean(0), scores[members] - mean, _IMITATION_NOISE)
-        weights[-1] = mean - inputs.mean(0) @ weights
-        scores[members] = inputs @ weights
-        return cls(scores, None, weights)
+        scores /= scores.std() + 1e-9
+        total = scores if total is None else total + _correlation(total, scores) * scores
+    if total is None:
+        return None
+    return total / (total.std() + 1e-9) * _coded(np.arange(total.shape[1]), total.shape[1]).std()
 
 
 def _inputs(space: ViewSpace, rows: np.ndarray) -> np.ndarray:
@@ -156,8 +158,8 @@ class ViewRegression(FewShotMethod):
             _coded(np.arange(len(data.classes)), len(data.classes)),
         )
         probe = work.space.probe(fitted.weights[:-1], fitted.weights[-1])
-        for opinion, factor in zip(work.opinions, fitted.factors, strict=True):
-            probe = probe.plus(opinion.probe, factor * centring) if opinion.probe else probe
+        for (opinion, _), factor in zip(work.opinions, fitted.factors, strict=True):
+            probe = probe.plus(opinion, factor * centring)
         return probe
 
     def _supervised(self, data: TrainingSet, work: _Prepared) -> tuple[_Scorer, dict[str, float]]:
@@ -176,10 +178,16 @@ class ViewRegression(FewShotMethod):
             _Scorer(weights, none, work.inputs @ weights).standardised(),
             {"source_factor": kept},
         )
-        for factors, opinion in zip(np.eye(len(none)), work.opinions, strict=True):
-            trust = notes["prelearned"] = _reliability(opinion.scores, data)
-            scorer = _Scorer(opinion.weights, factors, opinion.scores[work.members]).standardised()
-            total += scorer * (self.settings.prelearned * trust / (1 + len(shots) / classes))
+        for factors, (_, scores) in zip(np.eye(len(none)), work.opinions, strict=True):
+            scores = scores - scores.mean(1, keepdims=True)
+            opinion = _Scorer(0 * weights, factors, scores[work.members]).standardised()
+            trust = 0.0 if work.stand_in is None else _correlation(work.stand_in, opinion.scores)
+            # What the stand-in labels say of it counts as one real label a class.
+            if known.any():
+                borne_out = _correlation(one_hot(data.labels[known], classes), scores[known])
+                trust += (borne_out - trust) * known.sum() / (known.sum() + classes)
+            notes["prelearned"] = trust
+            total += opinion * (self.settings.prelearned * trust / (1 + len(shots) / classes))
         return total.standardised(), notes
 
     def _under_unknown_shares(
@@ -245,15 +253,8 @@ class ViewRegression(FewShotMethod):
         return current
 
 
-def _reliability(scores: np.ndarray, data: TrainingSet) -> float:
-    """From 0 to 1: the correlation of a classifier's scores with the labels of both domains.
-
-    Before any label it is trusted fully, and that belief counts as one label a class.
-    """
-    known, classes = (data.labels != UNLABELED) & ~np.isnan(scores[:, 0]), len(data.classes)
-    if not known.any():
-        return 1
-    said, truth = scores[known], one_hot(data.labels[known], classes)
-    said, truth = said - said.mean(0), truth - truth.mean(0)
-    correlation = (said * truth).sum() / (np.linalg.norm(said) * np.linalg.norm(truth) + 1e-9)
-    return float(max(0, (correlation * len(said) + classes) / (len(said) + classes)))
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """From 0 to 1: how well two sets of class scores agree, apart from each class's mean."""
+    first, second = first - first.mean(0), second - second.mean(0)
+    lengths = np.linalg.norm(first) * np.linalg.norm(second)
+    return float(max(0, (first * second).sum() / (lengths + 1e-9)))

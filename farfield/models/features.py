@@ -1,5 +1,6 @@
 """A featurizer under a head: every model but that of the kernel methods on clips."""
 
+import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.special import softmax
-from torch import Tensor
+from torch import Tensor, nn
 
-from farfield.core.errors import FarfieldError, check_onnx
+from farfield.core.errors import FarfieldError
+from farfield.core.lazy import Lazy
 from farfield.core.storage import Arrays, save_arrays, under_prefix, with_prefix
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.training_set import Head, Representation, Views
@@ -29,10 +31,10 @@ from farfield.models.heads import (
     restore_head,
     standalone,
 )
-from farfield.models.onnx import write_onnx
 from farfield.networks.classifiers import Classifier, restore_classifier
 from farfield.networks.devices import CPU, choose_device
 from farfield.networks.encoders import Encoder
+from farfield.networks.onnx import export_onnx
 from farfield.trust.drift import Reference
 from farfield.trust.familiarity import Familiarity
 from farfield.trust.thresholds import Thresholds
@@ -151,7 +153,7 @@ class FeatureModel(Model):
             Familiarity(**parts) if parts else None,
             Thresholds(**stored["thresholds"]) if "thresholds" in stored else None,
             Reference(seen, np.array(stored["shares"])) if seen else None,
-            (lambda: plain) if plain else None,
+            Lazy(lambda: plain) if plain else None,
         )
 
     def for_inputs(self, inputs: Inputs) -> "FeatureModel":
@@ -178,11 +180,11 @@ class FeatureModel(Model):
         """`predict`'s table, without the paths."""
         scores, main = self.scores(views, rows), views[MAIN] if rows is None else views[MAIN][rows]
         blocks = zip(torch.tensor(scores).split(2048), torch.tensor(main).split(2048), strict=True)
-        parts = [self._verdicts(*block) for block in blocks]
+        parts = [self.verdicts(*block) for block in blocks]
         found = {name: torch.cat([part[name] for part in parts]).numpy() for name in parts[0]}
         return self._table(scores, found.pop("class"), **found)
 
-    def _verdicts(self, scores: Tensor, features: Tensor) -> dict[str, Tensor]:
+    def verdicts(self, scores: Tensor, features: Tensor) -> dict[str, Tensor]:
         """All that follows from the scores. `predict` and the ONNX graph both run this."""
         found = {"class": self.thresholds.choose(scores) if self.thresholds else scores.argmax(1)}
         if self.familiarity:
@@ -203,10 +205,27 @@ class FeatureModel(Model):
         return self.featurizer.window_scorer(classify, self.device)
 
     def to_onnx(self, path: PathName, all_outputs: bool = False) -> None:
-        def finish(logits: Tensor, views: dict[str, Tensor]) -> dict[str, Tensor]:
-            scores = (logits / (self.temperature or 1)).softmax(1)
-            return {"scores": scores} | (self._verdicts(scores, views[MAIN]) if all_outputs else {})
-
-        check_onnx()
         views, example = self.featurizer.network()
-        write_onnx(Path(path), views, example, HeadNetwork(self.head), finish, self.classes)
+        graph = _Answering(views, HeadNetwork(self.head), self, all_outputs).cpu().eval()
+        with torch.no_grad():
+            outputs = list(graph(example))
+        name = "features" if example.is_floating_point() else "images"
+        export_onnx(
+            Path(path), graph, example, name, outputs, {"classes": json.dumps(self.classes)}
+        )
+
+
+class _Answering(nn.Module):
+    """A whole model as one network."""
+
+    def __init__(
+        self, views: nn.Module, head: nn.Module, model: FeatureModel, all_outputs: bool
+    ) -> None:
+        super().__init__()
+        self.views, self.head, self.model, self.all_outputs = views, head, model, all_outputs
+
+    def forward(self, inputs: Tensor) -> dict[str, Tensor]:
+        views = self.views(inputs)
+        scores = (self.head(views) / (self.model.temperature or 1)).softmax(1)
+        more = self.model.verdicts(scores, views[MAIN]) if self.all_outputs else {}
+        return {"scores": scores} | more

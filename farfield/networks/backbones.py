@@ -1,6 +1,5 @@
 """From the backbone that a recipe names to an encoder, downloading weights where asked."""
 
-import pickle
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -9,13 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
 
-from farfield.core.errors import FarfieldError, optional_library, some_of
+from farfield.core.errors import FarfieldError, optional_library
 from farfield.core.files import read_json
-from farfield.core.storage import load_arrays, read_description, under_prefix
+from farfield.core.storage import Arrays, load_arrays, read_description, under_prefix
 from farfield.networks import hugging_face
 from farfield.networks.encoders import (
     Architecture,
@@ -25,7 +21,9 @@ from farfield.networks.encoders import (
     stored_weights,
     without_classifier,
 )
+from farfield.networks.outside import MODULE, restore_module
 from farfield.networks.vit import has_lean_form
+from farfield.networks.weights import fill, read_weights
 
 _RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 
@@ -47,12 +45,9 @@ def fetch_encoder(backbone: str, weights: str, image_size: int, for_clips: bool 
         raise FarfieldError(message) from error
     if encoder.architecture.frames and not for_clips:
         raise FarfieldError(f"backbone {backbone!r} takes clips, not images")
-    if weights not in ("scratch", "pretrained"):
-        missing = _fill(encoder, _read_weights(Path(weights)))
-        if missing:
-            raise FarfieldError(
-                f"{weights} does not fit {backbone}: it lacks {some_of(missing, 3)}"
-            )
+    from_file = weights not in ("scratch", "pretrained")
+    if from_file and (cause := fill(encoder.backbone, read_weights(Path(weights).expanduser()))):
+        raise FarfieldError(f"{weights} does not fit {backbone}: {cause}")
     encoder.architecture = replace(encoder.architecture, pretrained=weights != "scratch")
     # The check takes seconds, and the families with a lean form are known to pass it.
     if encoder.architecture.library != "farfield" and not has_lean_form(encoder):
@@ -60,9 +55,11 @@ def fetch_encoder(backbone: str, weights: str, image_size: int, for_clips: bool 
     return encoder
 
 
-def fetch_pretrained(backbone: str, for_clips: bool = False) -> Encoder:
+def fetch_pretrained(
+    backbone: str, for_clips: bool = False, weights: str = "pretrained"
+) -> Encoder:
     """A pretrained backbone, for images of 224 px unless it was made for another size."""
-    if backbone == "hog":
+    if backbone == "hog" and weights == "pretrained":
         return hog_encoder(32)
     path = Path(backbone).expanduser()
     path = (
@@ -77,7 +74,7 @@ def fetch_pretrained(backbone: str, for_clips: bool = False) -> Encoder:
     elif "/" in backbone and not backbone.startswith("timm/") or path.is_dir():
         size = hugging_face.image_size(str(path) if path.exists() else backbone)
     name = str(path) if path.exists() else backbone
-    return fetch_encoder(name, "pretrained", size, for_clips)
+    return fetch_encoder(name, weights, size, for_clips)
 
 
 @torch.no_grad()
@@ -173,44 +170,26 @@ def _from_file(path: Path, size: int) -> Encoder:
     try:
         architecture = read_description(path)["architecture"]
     except (FarfieldError, KeyError):
-        state = _read_weights(path)
-        # Deepest first: a shallower ResNet finds all its layers in a deeper one's file.
-        for name in reversed(_RESNETS):
+        state = read_weights(path)
+        for name in _RESNETS:
             encoder = _from_name(name, False, size)
-            if not _fill(encoder, state):
+            if not fill(encoder.backbone, state):
                 encoder.architecture = replace(encoder.architecture, pretrained=True)
                 return encoder
         raise FarfieldError(
             f"{path} is neither a Farfield model nor a torchvision ResNet: name its architecture "
             "as `backbone` and give the file as `weights`"
         ) from None
+    if not architecture:
+        raise FarfieldError(f"{path} was fitted on features, and holds no backbone")
     if architecture["image_size"] != size:
         raise FarfieldError(f"{path} needs `image_size: {architecture['image_size']}`, not {size}")
     arrays, _ = load_arrays(path)
     arrays = under_prefix("encoder", arrays) or arrays
-    return restore_encoder(arrays, architecture | {"pretrained": True})
+    return restore_backbone(arrays, architecture | {"pretrained": True})
 
 
-def _read_weights(path: Path) -> Mapping[str, Tensor]:
-    try:
-        if path.suffix.lower() == ".safetensors":
-            return load_file(path)
-        stored: Any = torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
-        raise FarfieldError(f"{path} can't be read as safetensors or a state dict") from error
-    state = stored.get("state_dict", stored)
-    return {name.removeprefix("module."): value for name, value in state.items()}
-
-
-def _fill(encoder: Encoder, state: Mapping[str, Tensor]) -> list[str]:
-    """Load the backbone from `state` if that holds all of it; return the names that it lacks."""
-    wanted = encoder.backbone.state_dict()
-    missing = [
-        name
-        for name, value in wanted.items()
-        if not name.endswith("num_batches_tracked")
-        and (name not in state or state[name].shape != value.shape)
-    ]
-    if not missing:
-        encoder.backbone.load_state_dict({name: state.get(name, wanted[name]) for name in wanted})
-    return missing
+def restore_backbone(arrays: Arrays, architecture: Mapping[str, Any]) -> Encoder:
+    if architecture["library"] == MODULE:
+        return restore_module(arrays["graph"], architecture)
+    return restore_encoder(arrays, architecture)

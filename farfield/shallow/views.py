@@ -27,7 +27,10 @@ class ViewProbe:
         for start in range(0, len(rows), _BLOCK):
             block = rows[start : start + _BLOCK]
             for name, weight in self.weights.items():
-                values[start : start + _BLOCK] += unit_length(views[name][block]) @ weight
+                # In float64, so that a sample's scores do not depend on its batch.
+                part = views[name][block].astype(float)
+                lengths = np.sqrt(np.einsum("ij,ij->i", part, part)).clip(1e-12)
+                values[start : start + _BLOCK] += part @ weight / lengths[:, None]
         return values
 
     def plus(self, other: "ViewProbe", mix: np.ndarray) -> "ViewProbe":

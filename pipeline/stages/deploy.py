@@ -27,7 +27,12 @@ def main(params: Params) -> None:
     settings, metrics = params.deploy, paths.REPORTS / "deploy.json"
     workers, scheduler = params.compute.workers, params.compute.scheduler
     with atomic_folder(paths.MODELS / "deploy") as folder, cluster(workers, scheduler):
-        if not settings.source or OFF in (*settings.source, settings.target or OFF):
+        sources = [] if OFF in settings.source else list(map(place_of, settings.source))
+        if not (sources or settings.classes or settings.teacher) or settings.target in (
+            OFF,
+            None,
+            "",
+        ):
             write_json(folder / "about.json", {"model": "none"})
             write_json(metrics, {"skipped": "its data is `none`"})
             return
@@ -40,7 +45,7 @@ def main(params: Params) -> None:
             log.warning("%s does not exist yet: `farfield label models/deploy` makes it", labels)
         automatic = "hog" if built_in else None
         result = adapt(
-            list(map(place_of, settings.source)),
+            sources or None,
             target,
             labels if labels and labels.exists() else None,
             chosen.to_deploy(params),
@@ -49,7 +54,11 @@ def main(params: Params) -> None:
             skip_unreadable=params.skip_unreadable,
             device=params.device,
             shares=settings.shares,
-            classes=settings.classes,
+            classes=located(settings.classes)[0]
+            if isinstance(settings.classes, str)
+            else settings.classes,
+            teacher=settings.teacher and located(settings.teacher)[0],
+            weights=settings.weights and paths.users_path(settings.weights),
             recall=settings.recall,
             accuracy=settings.accuracy,
         )

@@ -1,0 +1,146 @@
+"""The user's own classifier, of which only its scores of the target are needed."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from scipy.special import log_softmax
+from torch import nn
+
+from farfield.adaptation.finding import RowFinder
+from farfield.core.errors import FarfieldError, some_of
+from farfield.core.parallel import progress
+from farfield.datasets.arrays import as_array
+from farfield.datasets.class_names import KnownClasses, cell_text
+from farfield.datasets.images import read_picture
+from farfield.datasets.inputs import Inputs
+from farfield.datasets.listings import read_any_rows
+from farfield.datasets.manifest import name_key
+from farfield.networks.devices import choose_device
+from farfield.networks.outside import fetch_classifier, module_classifier
+
+_BATCH, _LARGEST_SIDE = 16, 1024
+_NO_CLASS = {"", "row", "path", "index", "id", "class", "score", "unfamiliar", "review", "purpose"}
+_PREFIX = re.compile(r"(?i)(score|prob|proba|probability|logit|p)[_ ](.+)")
+_LEAST_SCORE = 1e-6  # so that a rounded or a hard 0 has a logarithm
+
+
+@dataclass(frozen=True)
+class Teacher:
+    classes: list[str]
+    log_scores: np.ndarray  # (target samples, classes), with NaN for an unreadable one
+
+    def of_classes(self, classes: Sequence[str]) -> np.ndarray:
+        """A class that it does not know gets each sample's lowest score."""
+        padded = np.c_[self.log_scores, self.log_scores.min(1)]
+        return padded[:, pd.Index(self.classes).get_indexer(pd.Index(classes))]
+
+
+def open_teacher(given: Any, target: Inputs, classes: Sequence[str], device: str) -> Teacher:
+    """`classes` are the known ones, in the user's order. They name or choose among its outputs."""
+    names, values = _outputs(given, target, device)
+    if values.ndim != 2 or len(values) != len(target) or values.shape[1] < 2:
+        raise FarfieldError(
+            f"teacher: needs a score of two or more classes for each of the target's {len(target)} "
+            f"samples, and gives {values.shape}"
+        )
+    if np.isposinf(values).any() or np.isnan(values).any(1).sum() != np.isnan(values).all(1).sum():
+        raise FarfieldError("teacher: some of its scores are not finite numbers")
+    if np.nanmin(values) >= 0 and np.nanmax(values) <= 1 + 1e-3:
+        values = np.log(values.clip(_LEAST_SCORE))
+    elif np.nanmin(values) >= 0 and np.allclose(np.nanmedian(values.sum(1)), 100, atol=1):
+        values = np.log((values / 100).clip(_LEAST_SCORE))
+    columns = _name_columns(names or list(map(str, range(values.shape[1]))), classes)
+    values = values[:, list(columns.values())].clip(-1e6)
+    return Teacher(list(columns), log_softmax(values, axis=1).clip(np.log(_LEAST_SCORE)))
+
+
+def _name_columns(names: list[str], classes: Sequence[str]) -> dict[str, int]:
+    known = KnownClasses(classes)
+    # ImageNet names a class by several words, such as "tabby, tabby cat".
+    found = {
+        spelled: column
+        for column, name in reversed(list(enumerate(names)))
+        for word in (name, *name.split(","))
+        if (spelled := known.find(word.strip()))
+    }
+    if not classes:
+        return {name: names.index(name) for name in names}
+    if len(found) >= 2:
+        return found
+    if len(names) == len(classes) and all(re.fullmatch(r"(LABEL_)?\d+", name) for name in names):
+        return {name: column for column, name in enumerate(classes)}
+    raise FarfieldError(
+        f"teacher: its classes are {some_of(names)}, and yours are {some_of(classes)}"
+    )
+
+
+def _outputs(given: Any, target: Inputs, device: str) -> tuple[list[str], np.ndarray]:
+    if isinstance(given, str | os.PathLike):
+        path = Path(given).expanduser()
+        if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+            if not path.is_file():
+                raise FarfieldError(f"teacher: {path} does not exist")
+            header, rows = read_any_rows(path)
+            table = pd.DataFrame([cells for _, cells in rows], columns=header)
+            return _from_table(table, target, path.parent)
+        names, classify = fetch_classifier(
+            str(path if path.exists() else given), choose_device(device)
+        )
+        return names, _classified(classify, target)
+    if isinstance(given, pd.DataFrame):
+        return _from_table(given, target, Path())
+    if isinstance(given, nn.Module):
+        return [], _classified(module_classifier(given, choose_device(device)), target)
+    if hasattr(given, "predict_proba"):
+        return list(map(cell_text, given.classes_)), _classified(given.predict_proba, target)
+    return [], _classified(given, target) if callable(given) else as_array(given).astype(float)
+
+
+def _from_table(table: pd.DataFrame, target: Inputs, base: Path) -> tuple[list[str], np.ndarray]:
+    table = table.rename(columns=cell_text)
+    prefixed = {name: found[2] for name in table if (found := _PREFIX.fullmatch(name))}
+    plain = [n for n in table if name_key(n) not in _NO_CLASS and not n.startswith("Unnamed: ")]
+    columns = prefixed if len(prefixed) >= 2 else {name: name for name in plain}
+    # A spreadsheet in many languages writes a decimal comma.
+    cells = table[list(columns)].map(lambda v: v.replace(",", ".") if isinstance(v, str) else v)
+    values = cells.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    for row, column in np.argwhere(np.isnan(values))[:1]:
+        raise FarfieldError(
+            f"teacher: the column {list(columns)[column]!r} must hold a class's scores, but its "
+            f"row {row + 1} is {cells.iat[row, column]!r}"
+        )
+    paths = next((table[n].map(cell_text) for n in table if name_key(n) == "path"), None)
+    if paths is None or not any(target.names) or not any(paths):
+        return list(columns.values()), values
+    finder = RowFinder(target, base)
+    places = {finder.find(path, "", "teacher"): place for place, path in enumerate(paths) if path}
+    if lacking := [name for row, name in enumerate(target.names) if row not in places]:
+        raise FarfieldError(f"teacher: its table has no row for {some_of(lacking, 3)}")
+    return list(columns.values()), values[[places[row] for row in range(len(target))]]
+
+
+def _classified(classify: Callable[[Any], Any], target: Inputs) -> np.ndarray:
+    """`classify` gets an array of features, or a list of PIL images."""
+    if isinstance(target.items, np.ndarray):
+        return as_array(classify(target.items)).astype(float)
+    scores: dict[int, np.ndarray] = {}
+    for start in progress(range(0, len(target), _BATCH), "teacher"):
+        images = {}
+        for row in range(start, min(start + _BATCH, len(target))):
+            try:
+                images[row] = Image.fromarray(read_picture(target.items[row], _LARGEST_SIDE, False))
+            except FarfieldError:
+                continue  # The featurizer names the unreadable files.
+        if images and len(said := as_array(classify(list(images.values())))) != len(images):
+            raise FarfieldError(f"teacher: it gave {len(said)} rows for {len(images)} images")
+        scores |= dict(zip(images, said, strict=True)) if images else {}
+    if not scores:
+        raise FarfieldError("teacher: it takes images, and the target has none that can be read")
+    return pd.DataFrame.from_dict(scores, "index").reindex(range(len(target))).to_numpy(float)

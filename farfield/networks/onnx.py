@@ -1,0 +1,38 @@
+"""Writing a network as ONNX."""
+
+import logging
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from farfield.core.errors import FarfieldError, check_onnx
+from farfield.core.files import atomic
+
+
+def export_onnx(
+    path: Path, network: nn.Module, example: Tensor, input_name: str, outputs: list[str],
+    metadata: Mapping[str, str] | None = None,
+) -> None:  # fmt: skip
+    """The graph takes batches of any length."""
+    check_onnx()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                network.cpu().eval(),
+                (example,),
+                input_names=[input_name],
+                output_names=outputs,
+                dynamic_shapes=[{0: "n"}],
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise FarfieldError(f"this network can't be written as ONNX: {cause}") from error
+    assert program is not None
+    program.model.metadata_props.update(metadata or {})
+    with atomic(path) as partial:
+        program.save(partial, external_data=False)

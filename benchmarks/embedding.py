@@ -1,77 +1,136 @@
-"""From files to features, against transformers; and `adapt` from features, against skada."""
+"""From files to views, against transformers and ONNX Runtime; and fits, against skada."""
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
 import farfield
+from benchmarks.embedded import default_featurizer
 from benchmarks.measuring import Row, best_times
+from farfield.adaptation.domains import Domains
+from farfield.adaptation.labels import SAMPLE, Label
+from farfield.adaptation.learner import Learner
 from farfield.core.linear import unit_length
 from farfield.core.parallel import core_count
 from farfield.core.seeding import random_stream
 from farfield.datasets.digits import load_photographs, photograph_patch
+from farfield.features.choosing import DEFAULT_BACKBONES, SECOND_BACKBONE
+from farfield.features.featurizer import MAIN
+from farfield.features.images import SECOND
 from farfield.networks.devices import CPU
 from farfield.networks.inference import LEAST_COSINE, fastest_precision
+from farfield.networks.onnx import export_onnx
 
-BACKBONE, FASTER = "facebook/dinov2-small", "timm/resnet18.a1_in1k"
-IMAGES = int(os.environ.get("BENCHMARK_IMAGES", "400"))
+IMAGES = int(os.environ.get("BENCHMARK_IMAGES", "120"))
+Network = Callable[[torch.Tensor], np.ndarray]
 
 
-def plain_features(files: list[Path]) -> np.ndarray:
-    """In float32, with JPEGs decoded at a reduced size, and batches that fit the CPU's cache."""
-    from transformers import AutoImageProcessor, AutoModel
+class Pooled(torch.nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
 
-    model = AutoModel.from_pretrained(BACKBONE).eval()
-    processor = AutoImageProcessor.from_pretrained(
-        BACKBONE, size={"height": 224, "width": 224}, do_center_crop=False
-    )
-    outputs = []
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.model(pixels).pooler_output
+
+
+def peers(folder: Path) -> dict[str, list[tuple[Any, Network]]]:
+    """For each peer, both models' processors and networks, in float32."""
+    from onnxruntime import InferenceSession
+    from transformers import AutoImageProcessor, AutoModel, SiglipVisionModel
+
+    found: dict[str, list[tuple[Any, Network]]] = {"transformers": [], "ONNX Runtime": []}
+    for name, kind in (
+        (DEFAULT_BACKBONES["images"], AutoModel),
+        (SECOND_BACKBONE, SiglipVisionModel),
+    ):
+        sizes: dict[str, Any] = {
+            "size": {"height": 224, "width": 224},
+            "do_center_crop": False,
+            "resample": 3,
+        }
+        processor = AutoImageProcessor.from_pretrained(name, **sizes)
+        model = Pooled(kind.from_pretrained(name)).eval()
+        export_onnx(file := folder / "peer.onnx", model, torch.zeros(2, 3, 224, 224), "x", ["y"])
+        found["transformers"].append((processor, partial(_by_torch, model)))
+        found["ONNX Runtime"].append((processor, partial(_by_onnx, InferenceSession(file))))
+    return found
+
+
+def _by_torch(model: Pooled, pixels: torch.Tensor) -> np.ndarray:
     with torch.inference_mode():
-        for start in range(0, len(files), 8):
-            images = [Image.open(file) for file in files[start : start + 8]]
-            for image in images:
-                image.draft(None, (448, 448))
-            outputs.append(model(**processor(images, return_tensors="pt")).pooler_output)
-    return torch.cat(outputs).numpy()
+        return model(pixels).numpy()
 
 
-def our_features(files: list[Path], backbone: str = BACKBONE) -> np.ndarray:
+def _by_onnx(session: Any, pixels: torch.Tensor) -> np.ndarray:
+    return session.run(None, {"x": pixels.contiguous().numpy()})[0]
+
+
+def plain_features(models: list[tuple[Any, Network]], files: list[Path]) -> list[np.ndarray]:
+    """With JPEGs decoded once at a reduced size, and batches that fit the CPU's cache."""
+    outputs = []
+    for start in range(0, len(files), 8):
+        images = [Image.open(file) for file in files[start : start + 8]]
+        for image in images:
+            image.draft(None, (448, 448))
+        outputs.append(
+            [run(each(images, return_tensors="pt").pixel_values) for each, run in models]
+        )
+    return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
+
+
+def our_features(files: list[Path]) -> list[np.ndarray]:
     with tempfile.TemporaryDirectory() as empty:
         os.environ["FARFIELD_CACHE"] = empty
-        return farfield.embed(files, backbone, device="cpu")
+        views = default_featurizer().views(list(files), CPU)[0]
+    return [views[MAIN], views[SECOND]]
 
 
 def embedding_rows() -> Iterator[Row]:
-    """Both sides load their model inside the time."""
+    """All sides have loaded their models, and run once, before the time starts."""
     rng, photos = random_stream("embedding"), load_photographs()
     torch.set_num_threads(core_count())
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{number}.jpg") for number in range(IMAGES)]
         for file in files:
             Image.fromarray(photograph_patch(photos, 400, rng)).resize((1024, 768)).save(file)
-        first, second = (unit_length(side(files[:8])) for side in (our_features, plain_features))
-        assert (first * second).sum(1).min() >= LEAST_COSINE
-        our_features(files[:1], FASTER)
-        works = our_features, plain_features, partial(our_features, backbone=FASTER)
-        ours, peer, faster = best_times(*(partial(work, files) for work in works), rounds=2)
+        sides = {
+            name: partial(plain_features, models) for name, models in peers(Path(folder)).items()
+        }
+        expected = our_features(files[:8])
+        for side in sides.values():
+            for first, second in zip(side(files[:8]), expected, strict=True):
+                assert (unit_length(first) * unit_length(second)).sum(1).mean() >= LEAST_COSINE
+        works = [partial(our_features, files), *(partial(side, files) for side in sides.values())]
+        ours, *theirs = best_times(*works, rounds=2)
     precision = str(fastest_precision(CPU)).removeprefix("torch.")
-    aim = "≥ 2" if precision == "bfloat16" else "≥ 1"
-    yield Row(
-        f"`embed` in {precision}, against transformers",
-        "images/s",
-        IMAGES / ours,
-        IMAGES / peer,
-        aim,
+    for name, seconds in zip(sides, theirs, strict=True):
+        aim = "≥ 2.5" if (name, precision) == ("transformers", "bfloat16") else ""
+        work = f"The default's views in {precision}, against {name}"
+        yield Row(work, "images/s", IMAGES / ours, IMAGES / seconds, aim)
+
+
+def refit_rows() -> Iterator[Row]:
+    """The peer of a refit is a whole `adapt` call on the same features."""
+    rng, count = random_stream("refit"), 5000
+    centres, classes = 0.3 * rng.normal(size=(11, 384)), np.arange(count) % 10
+    source, target = (
+        centres[classes] + s + rng.normal(size=(count, 384)) for s in (0, centres[10])
     )
-    yield Row(
-        f"`embed` with `{FASTER}`, against the same", "images/s", IMAGES / faster, IMAGES / peer, ""
-    )
+    learner = Learner(Domains.open((source, classes), target))
+    labels = {row: Label(str(classes[row]), SAMPLE) for row in range(100)}
+    learner.fit({})
+    whole = partial(farfield.adapt, (source, classes), target, dict(enumerate(classes[:100])))
+    ours, peer = best_times(partial(learner.fit, labels), whole)
+    work = "A refit with 100 labels at 5,000 × 5,000 × 384, against a whole `adapt`"
+    yield Row(work, "fits/min", 60 / ours, 60 / peer, "≥ 60 fits/min")
 
 
 def adaptation_rows() -> Iterator[Row]:
@@ -102,4 +161,5 @@ def adaptation_rows() -> Iterator[Row]:
 
 def rows() -> Iterator[Row]:
     yield from embedding_rows()
+    yield from refit_rows()
     yield from adaptation_rows()

@@ -173,6 +173,8 @@ class ViewRegression(FewShotMethod):
             _inputs(work.space, data.rows[shots[inside.sum() :]]),
         ]
         weights, kept = work.prior.given(inputs, _coded(data.labels[shots], classes))
+        # A prelearned classifier counts as one label of each class.
+        fading = np.mean(1 / (1 + np.bincount(data.labels[shots], minlength=classes)))
         none = np.zeros(len(work.opinions))
         total, notes = (
             _Scorer(weights, none, work.inputs @ weights).standardised(),
@@ -187,7 +189,7 @@ class ViewRegression(FewShotMethod):
                 borne_out = _correlation(one_hot(data.labels[known], classes), scores[known])
                 trust += (borne_out - trust) * known.sum() / (known.sum() + classes)
             notes["prelearned"] = trust
-            total += opinion * (self.settings.prelearned * trust / (1 + len(shots) / classes))
+            total += opinion * (self.settings.prelearned * trust * fading)
         return total.standardised(), notes
 
     def _under_unknown_shares(

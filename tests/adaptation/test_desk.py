@@ -1,5 +1,6 @@
 """Whole sittings in a real browser: at the live desk, and in the offline page."""
 
+import json
 import os
 import re
 import shutil
@@ -18,8 +19,9 @@ import farfield
 from farfield.adaptation.store import LabelStore
 from farfield.cli import main
 from farfield.core.tables import read_table
+from farfield.project import create_project
 from tests.adaptation.conftest import CLASSES
-from tests.support import environment, write_clips, write_images
+from tests.support import change, environment, run, write_clips, write_images
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=20_000)
@@ -293,3 +295,27 @@ def test_a_result_of_data_in_memory_is_refused_with_the_remedy(tmp_path):
     farfield.adapt((points, list("aaaaabbbbb")), points).save(tmp_path)
     with pytest.raises(SystemExit, match="in memory.*index.html"):
         main(["label", str(tmp_path), "--no-browser", "--port", "0"])
+
+
+def test_the_stages_labels_go_where_dvc_does_not_empty(page, folders, tmp_path):
+    create_project(study := tmp_path / "study", images="none")
+    change(
+        study,
+        deploy__source=str(folders[0]),
+        deploy__target=str(folders[1]),
+        deploy__backbone="hog",
+    )
+    change(study, deploy__labels="labels.csv", deploy__shares="even", deploy__recall={"dög": 0.5})
+    (study / "labels.csv").write_text("Mine;;\nFile;Label;Note\n00.png;=ant;first\n", "utf-8")
+    run("dvc", "repro", "deploy", cwd=study)
+    with desk(study / "models/deploy") as (_, address):
+        page.goto(address)
+        answer(page, 3)
+        says(page, "4 labels, all saved")
+    assert (
+        "first" in (study / "labels.csv").read_text("utf-8")
+        and (study / "labels.original.csv").exists()
+    )
+    run("dvc", "repro", "deploy", cwd=study)
+    metrics = json.loads((study / "reports/deploy.json").read_text())
+    assert metrics["train_labels"] + metrics["sample_labels"] == 4 and metrics["accuracy"] == 100

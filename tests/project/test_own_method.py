@@ -34,3 +34,20 @@ def test_the_manuals_method_is_run_reported_exported_and_rerun_alone(copy):
     assert (
         "methods.prototypes.source_weight" in run("dvc", "repro", cwd=copy, succeeds=False).stderr
     )
+
+
+def test_a_method_that_returns_an_estimator_is_scored_and_another_is_exported(copy):
+    (copy / "methods").mkdir()
+    (copy / "methods/knn.py").write_text(
+        "import farfield\n"
+        "from sklearn.neighbors import KNeighborsClassifier\n"
+        "class Knn(farfield.FewShotMethod):\n"
+        "    name, preference = 'knn', 9\n"
+        "    def fit(self, data):\n"
+        "        known = data.labels >= 0\n"
+        "        return KNeighborsClassifier().fit(data.features[known], data.labels[known])\n"
+    )
+    change(copy, clda__methods=["s_plus_t", "knn"])
+    run("dvc", "repro", "clda", cwd=copy)
+    assert json.loads((copy / "reports/clda.json").read_text())["knn"] > 90
+    assert farfield.load(copy / "models/clda").about["method"] == "s_plus_t"

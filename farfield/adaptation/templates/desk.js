@@ -22,7 +22,10 @@ function upcoming() {
   const items = shownItems(), place = items.findIndex((item) => item.key === current?.key);
   if (["labels", "mistakes"].includes(gallery.name)) return items[place + 1] ?? current;
   const waiting = [...items.slice(place + 1), ...items.slice(0, Math.max(0, place))].filter((item) => !keeper.classOf(item));
-  return waiting.find((item) => !skipped.has(item.key)) ?? waiting[0] ?? null;
+  const fresh = waiting.filter((item) => !skipped.has(item.key));
+  // Suggestions come in their order, with random and chosen ones in turn.
+  const other = gallery.name === "next" && items.find((item) => fresh.includes(item) && item.purpose !== current?.purpose);
+  return other || (fresh[0] ?? waiting[0] ?? null);
 }
 
 function change(items, classFor) {

@@ -1,0 +1,72 @@
+"""Draw washers, label some at the desk in Chromium, and save docs/desk.png.
+
+python -m benchmarks.desk_picture
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+from playwright.sync_api import expect, sync_playwright
+
+import farfield
+from farfield.core.seeding import random_stream
+
+CLASSES = "chipped", "scratched", "sound"
+SAVED = re.compile("all saved$")
+
+
+def washer(name: str, rng: np.random.Generator, brass: bool) -> Image.Image:
+    ground = (38, 52, 60) if brass else (235, 235, 235)
+    metal = np.array((196, 160, 84) if brass else (130, 135, 142)) + rng.integers(-18, 18)
+    draw = ImageDraw.Draw(image := Image.new("RGB", (400, 300), ground))
+    centre, radius = rng.normal((200, 150), 10), rng.uniform(100, 125)
+
+    def at(angle: float, reach: float) -> tuple[float, float]:
+        return centre[0] + reach * np.cos(angle), centre[1] + reach * np.sin(angle)
+
+    draw.circle(at(0, 0), radius, tuple(metal))
+    draw.circle(at(0, 0), 0.42 * radius, ground)
+    if name == "chipped":
+        draw.circle(at(rng.uniform(0, 7), radius), rng.uniform(7, 24), ground)
+    for start in rng.uniform(0, 7, rng.integers(1, 3)) if name == "scratched" else ():
+        ends = at(start, 0.6 * radius), at(start + rng.uniform(0.3, 0.8), 0.9 * radius)
+        draw.line(ends, tuple(metal - rng.integers(25, 70)), 2)
+    soft = np.asarray(image.filter(ImageFilter.GaussianBlur(0.8)))
+    return Image.fromarray((soft + rng.normal(0, 4, soft.shape)).clip(0, 255).astype(np.uint8))
+
+
+def main() -> None:
+    rng, truth = random_stream("washers"), np.repeat(CLASSES, (35, 35, 110))
+    truth, picture = rng.permutation(truth), Path("docs/desk.png").absolute()
+    with tempfile.TemporaryDirectory() as home, chdir(home), sync_playwright() as playwright:
+        files = {f"labeled/{name}/{n}.png": name for name in CLASSES for n in range(12)}
+        for file, name in (files | {f"new/{n:03}.png": c for n, c in enumerate(truth)}).items():
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            washer(name, rng, file.startswith("new")).save(file)
+        farfield.adapt("labeled", "new", backbone="fast").save("result")
+        command = [sys.executable, "-m", "farfield", "label", "result", "--no-browser"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            assert server.stdout is not None
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1280, "height": 900})
+            page.goto(server.stdout.readline())
+            for _ in range(45):
+                row = int(page.inner_text("#path")[-7:-4])
+                page.keyboard.press(str(CLASSES.index(truth[row]) + 1))
+                expect(page.locator("#progress")).to_have_text(SAVED, timeout=20_000)
+            page.wait_for_timeout(1000)
+            page.screenshot(path=picture)
+            server.terminate()
+            server.communicate()
+    Image.open(picture).quantize(128).save(picture, optimize=True)
+
+
+if __name__ == "__main__":
+    main()

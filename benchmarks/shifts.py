@@ -19,14 +19,13 @@ from farfield.adaptation.learner import Learner
 from farfield.core.parallel import keep_freed_memory
 from farfield.core.seeding import random_stream
 from farfield.datasets.training_set import TrainingSet
-from farfield.methods.auto import ViewRegression
+from farfield.methods.auto import ViewRegression, view_space
 from farfield.methods.bases.few_shot import FewShotMethod, fit_head
 from farfield.methods.pooled import Pooled
 from farfield.methods.self_training import SelfTraining
 from farfield.methods.source_only import SourceOnly
 from farfield.shallow.regression import fit_regression, one_hot
 from farfield.shallow.shift import TARGET_WEIGHT, C
-from farfield.shallow.views import ViewSpace
 
 COLUMNS, DRAWS = ["0", "3", "10", "skewed", "skewed, 3", "skewed, 10", "0, told"], 3
 Scorer = Callable[[TrainingSet], np.ndarray]  # the target's scores
@@ -41,8 +40,7 @@ def names_alone(data: TrainingSet) -> np.ndarray:
 
 
 def _coordinates(data: TrainingSet) -> np.ndarray:
-    space = ViewSpace(data.samples.views, data.samples.view_weights, data.rows, data.is_target)
-    return space.coordinates(data.rows)
+    return data.once(view_space, label_free=True).coordinates(data.rows)
 
 
 def regression_on_views(data: TrainingSet) -> np.ndarray:

@@ -27,7 +27,6 @@ from farfield.adaptation.suggesting import likely_members, most_instructive, ran
 from farfield.adaptation.summary import sentences
 from farfield.core.errors import FarfieldError
 from farfield.core.files import together, write_text
-from farfield.core.linear import unit_length
 from farfield.core.tables import write_table
 from farfield.models.base import Model, PathName
 
@@ -158,9 +157,8 @@ class Adaptation:
         scores = self.predictions[[f"score_{name}" for name in data.classes]].to_numpy()
         # A model is sure of some of its errors too, so no sample's doubt counts as nothing.
         doubts = entr(scores).sum(1)
-        features = data.features[data.is_target]
-        points = unit_length(features - features.mean(0))
-        picks = most_instructive(points, doubts + 0.25 * doubts.mean(), candidates, size, data.seed)
+        doubts += 0.25 * doubts.mean()
+        picks = most_instructive(data, doubts, candidates, size)
         return np.r_[likely[:count], picks]
 
     def _showcase(self, asked: pd.DataFrame) -> Showcase:

@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
 
+from farfield.core.linear import unit_length
 from farfield.core.seeding import derive_seed, random_stream
+from farfield.datasets.training_set import TrainingSet
+from farfield.methods.auto import view_space
 from farfield.shallow.neighbours import at_most
 
-_MOST_CANDIDATES = 5000
+_MOST_CANDIDATES = 2000  # so that the desk suggests anew within a second
 
 
 def random_sample(
@@ -38,17 +41,20 @@ def likely_members(scores: np.ndarray, candidates: np.ndarray, size: int, seed: 
 
 
 def most_instructive(
-    features: np.ndarray, doubts: np.ndarray, candidates: np.ndarray, size: int, seed: int
+    data: TrainingSet, doubts: np.ndarray, candidates: np.ndarray, size: int
 ) -> np.ndarray:
-    """The rows nearest to k-means centres that lean toward doubtful samples, weightiest first.
+    """The target's places nearest to k-means centres that lean toward doubt, weightiest first.
 
     This is CLUE (Prabhu et al., ICCV 2021): its picks are uncertain, typical and unlike each other.
     """
     if size == 0 or size >= len(candidates):
         return candidates[np.argsort(-doubts[candidates], kind="stable")][:size]
-    candidates = at_most(candidates, max(_MOST_CANDIDATES, 2 * size), "candidates", seed)
-    points, weights = features[candidates], doubts[candidates] + 1e-6
-    means = KMeans(size, n_init=1, max_iter=30, random_state=derive_seed("picks", seed) % 2**32)
+    candidates = at_most(candidates, max(_MOST_CANDIDATES, 2 * size), "candidates", data.seed)
+    space = data.once(view_space, label_free=True)
+    points = space.coordinates(data.rows[data.is_target][candidates])
+    points, weights = unit_length(points - points.mean(0)), doubts[candidates] + 1e-6
+    state = derive_seed("picks", data.seed) % 2**32
+    means = KMeans(size, n_init=1, max_iter=30, random_state=state)
     with warnings.catch_warnings(action="ignore"):  # of copies, which leave a centre empty
         means.fit(points, sample_weight=weights)
     picked: list[int] = []

@@ -48,9 +48,13 @@ class _Prepared:
     stand_in: np.ndarray | None
 
 
+def view_space(data: TrainingSet) -> ViewSpace:
+    return ViewSpace(data.samples.views, data.samples.view_weights, data.rows, data.is_target)
+
+
 def _prepare(data: TrainingSet) -> _Prepared:
     samples, source = data.samples, np.flatnonzero(~data.is_target)
-    space = ViewSpace(samples.views, samples.view_weights, data.rows, data.is_target)
+    space = data.once(view_space, label_free=True)
     members = at_most(np.flatnonzero(data.is_target), MOST_MEMBERS, data.seed)
     inputs = _inputs(space, data.rows[members])
     scatter = np.zeros((inputs.shape[1],) * 2)

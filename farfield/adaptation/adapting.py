@@ -10,7 +10,7 @@ from farfield.adaptation.domains import Domains
 from farfield.adaptation.keeping import Round, earlier_labels
 from farfield.adaptation.label_tables import read_labels
 from farfield.adaptation.learner import Learner
-from farfield.adaptation.memory import as_json
+from farfield.adaptation.memory import Memory, as_json
 from farfield.adaptation.result import Adaptation
 from farfield.adaptation.store import LabelStore
 from farfield.adaptation.wishes import Wishes
@@ -109,14 +109,16 @@ def adapt(
     learner = learner_for(**call)
     domains = learner.domains
     new_classes, round_ = [new_classes] if isinstance(new_classes, str) else new_classes, Round()
+    last_table = ""
     if earlier:
         round_.earlier = LabelStore(Path(earlier).expanduser())
         round_.inherited = earlier_labels(round_.earlier, domains.target)
         domains.arrivals = read_arrivals(round_.earlier.folder, domains.target)
+        last_table = Memory.read(round_.earlier.folder).last_table
     if labels is not None:
         known = {*domains.classes, *new_classes, *(each.name for each in round_.inherited.values())}
         round_.given = read_labels(labels, domains.target, known)
-    result = learner.fit(round_.inherited | round_.given.labels, new_classes)
+    result = learner.fit(round_.labels(domains.target, last_table), new_classes)
     result._round = round_
     with suppress(FarfieldError):  # Then `farfield label` can't open the round again.
         result._memory.call = as_json(call | _by_name(learner.method))

@@ -32,7 +32,8 @@ class Assessment:
         self.table = self._with_answers(
             table[table["row"].isin(self.predictions.index)].set_index("row")
         )
-        random = self.table["purpose"] != TRAIN
+        drawn = self.table.index.isin(fitted.data.rows[fitted.data.random_labels])
+        random = (self.table["purpose"] != TRAIN) | drawn
         self.table["counted"] = random & (self.table["predicted"] != "") & ~(seen := self._seen())
         self.copies = int((random & seen).sum())
         self.counted, self.uncovered = self.table[self.table["counted"]].copy(), 0.0
@@ -82,7 +83,8 @@ class Assessment:
         if hits.empty:
             return None
         weights, units = (self.counted.loc[hits.index, c].to_numpy() for c in ("weight", "unit"))
-        return Accuracy.weighted(hits.to_numpy(bool), weights, units, uncovered)
+        trained = float((self.counted.loc[hits.index, "purpose"] != CHECK).mean())
+        return Accuracy.weighted(hits.to_numpy(bool), weights, units, uncovered, trained)
 
     @cached_property
     def per_class(self) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Which sample of the target a path in a table of labels means."""
 
+import filecmp
 import os
 import re
 from collections.abc import Iterator
@@ -53,10 +54,19 @@ class RowFinder:
         return f"/{path}".rpartition(f"/{os.path.basename(self.root)}/")[2].lstrip("/")
 
     def _by_path(self, path: str, origin: str) -> int | None:
-        whole = (os.path.abspath(os.path.join(base, path)) for base in (self.root, self.base, ""))
-        for spelling in (path, *whole, os.path.join(self.root, self._inside(path))):
+        whole = [os.path.abspath(os.path.join(base, path)) for base in (self.root, self.base, "")]
+        for spelling in (path, *whole):
             if spelling in self.exact:
                 return self.exact[spelling]
+        row, others = self._by_ending(path, origin), list(filter(os.path.isfile, whole))
+        if row is None or not others or not os.path.isfile(own := str(self.target.items[row])):
+            return row
+        # The path is that of a file outside the target, which counts only if it is a copy.
+        return row if any(filecmp.cmp(other, own, shallow=False) for other in others) else None
+
+    def _by_ending(self, path: str, origin: str) -> int | None:
+        if (rooted := os.path.join(self.root, self._inside(path))) in self.exact:
+            return self.exact[rooted]
         ending = "/" + _key(self._inside(path))
         for files in (self.by_name, self.by_stem):
             twins = files.get(ending.rpartition("/")[2], [])

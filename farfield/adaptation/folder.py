@@ -1,6 +1,7 @@
 """Whether a result may be written into a folder."""
 
-from collections.abc import Collection
+import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from farfield.adaptation.store import HISTORY, TABLE
 from farfield.core.errors import FarfieldError
 from farfield.core.files import file_digest
 from farfield.core.storage import read_description
+from farfield.datasets.class_names import KnownClasses
 from farfield.datasets.inputs import Inputs
 
+log = logging.getLogger(__name__)
 MODEL, PREDICTIONS, PAGE = "model.safetensors", "predictions.csv", "index.html"
 # How each of a result's text files begins.
 _SIGNS = {
@@ -43,10 +46,10 @@ def _is_result(folder: Path) -> bool:
     return False
 
 
-def check_answers(folder: Path, target: Inputs, labeled: Collection[int], passed: str) -> None:
+def check_answers(folder: Path, target: Inputs, labeled: Mapping[int, str], passed: str) -> None:
     """Refuse to replace answers in to_label.csv that are not stored.
 
-    `labeled` are the rows that have labels, and `passed` is the digest of the labels' file.
+    `labeled` has the labeled rows' classes, and `passed` is the digest of the labels' file.
     """
     if not (file := folder / ASKED).exists() or not file.stat().st_size:
         return
@@ -56,7 +59,13 @@ def check_answers(folder: Path, target: Inputs, labeled: Collection[int], passed
     finder = RowFinder(target, folder) if answers else None
     for answer in answers:
         assert finder is not None
-        if finder.find(answer.get("path", ""), answer.get("row", ""), str(file)) not in labeled:
+        row = finder.find(answer.get("path", ""), answer.get("row", ""), str(file))
+        if row is None or row not in labeled:
             raise FarfieldError(
                 f"{file} holds labels that would be lost: pass it as --labels, or delete it"
+            )
+        if KnownClasses([labeled[row]]).find(answer["class"]) is None:
+            log.warning(
+                "%s says %r, but the sample's label is %r, which stands",
+                *(answer["origin"], answer["class"], labeled[row]),
             )

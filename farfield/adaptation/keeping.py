@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from farfield.adaptation.label_tables import GivenLabels
 from farfield.adaptation.labels import Label, Labels
 from farfield.adaptation.store import Entry, Key, LabelStore
 from farfield.core.errors import FarfieldError, some_of
+from farfield.datasets.class_names import KnownClasses
 from farfield.datasets.inputs import Inputs
 
 log = logging.getLogger(__name__)
@@ -97,6 +98,27 @@ class Round:
     earlier: LabelStore | None = None
     inherited: Labels = field(default_factory=dict)
 
+    def labels(self, target: Inputs, last_table: str) -> Labels:
+        """The given labels over the earlier ones. `last_table` is an earlier round's digest."""
+        given, changed = self.given, []
+        for row in sorted(given.labels.keys() & self.inherited.keys()):
+            old, new = self.inherited[row], given.labels[row]
+            kept = {key: getattr(old, key) for key in {"purpose", "group"} - given.columns}
+            given.labels[row] = replace(new, **kept)
+            if KnownClasses([old.name]).find(new.name) is None:
+                changed.append(row)
+        names = some_of([target.names[row] or f"row {row}" for row in changed], 3)
+        if changed and last_table and given.digest == last_table:
+            log.warning(
+                "an earlier round took in this same table. The %d labels that you have corrected "
+                "since then stay as they are: %s",
+                *(len(changed), names),
+            )
+            given.labels |= {row: self.inherited[row] for row in changed}
+        elif changed:
+            log.warning("the given labels change %d stored ones: %s", len(changed), names)
+        return self.inherited | given.labels
+
     def record(
         self, store: LabelStore, target: Inputs, spelled: Labels, readable: set[int]
     ) -> None:
@@ -117,9 +139,10 @@ class Round:
             if old and old.key != new.key:
                 changes.append(old.but(name=""))
             changes += [new] if new != old else []
-        stored = {(entry.path, entry.name) for entry in standing}
         for path, label in self.given.absent.items():
-            if (path, label.name) not in stored:
+            same = [e for e in standing if e.path == path or e.file == os.path.abspath(path)]
+            if not same:
                 changes.append(Entry("", path, None, label.name, label.purpose, label.group))
+            changes += [entry.but(name=label.name) for entry in same if entry.name != label.name]
         # Withdrawals come first, since two files may have swapped their names.
         store.add(sorted(changes, key=lambda entry: bool(entry.name)))

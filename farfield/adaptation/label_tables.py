@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ class GivenLabels:
     labels: Labels = field(default_factory=dict)
     absent: dict[str, Label] = field(default_factory=dict)  # by paths that the target lacks
     digest: str = ""  # of the file that they came from
+    columns: set[str] = field(default_factory=set)
 
 
 def read_labels(given: Any, target: Inputs, classes: Collection[str]) -> GivenLabels:
@@ -46,6 +47,8 @@ def read_labels(given: Any, target: Inputs, classes: Collection[str]) -> GivenLa
     else:
         records = _records_in_memory(given, target, classes)
     _refuse_answers_elsewhere(records, KnownClasses(classes))
+    found.columns = set(records[0]) if records else set()
+    by_content = {key: row for row, key in enumerate(target.keys)} if _is_own(found.columns) else {}
     for record in records:
         path, row, origin = record.get("path", ""), record.get("row", ""), record["origin"]
         if not (path or row or record["class"]):
@@ -53,13 +56,39 @@ def read_labels(given: Any, target: Inputs, classes: Collection[str]) -> GivenLa
         new = record.get("new class", "").casefold() in ("yes", "true", "1", "x")
         purpose = read_purpose(record.get("purpose", ""), origin)
         label = Label(record["class"], purpose, new, origin, record.get("group", ""))
-        if (number := finder.find(path, row, origin)) is not None:
+        if by_content:
+            label, number = replace(label, new=True), _by_content(record, by_content, finder)
+        else:
+            number = finder.find(path, row, origin)
+        if number is not None:
             sample = f"{origin}: {target.names[number] or f'row {number}'}"
             found.labels[number] = _agreed(found.labels.get(number, label), label, sample)
         elif label.name:
             found.absent[path] = label
     _report_gaps(found, finder)
+    found.absent.pop("", None)  # A sample in memory can't be found again by a path.
+    if found.digest and file.name == ASKED:  # There an empty class is only an open question.
+        found.labels = {row: label for row, label in found.labels.items() if label.name}
     return found
+
+
+def _is_own(columns: Collection[str]) -> bool:
+    """Whether a table is a label store's, whose classes are meant as they are written."""
+    return "sha256" in columns and "version" in columns
+
+
+def _by_content(record: Record, rows: dict[str, int], finder: RowFinder) -> int | None:
+    path, row, key, keys = (
+        record.get("path"),
+        record.get("row", ""),
+        record["sha256"],
+        finder.target.keys,
+    )
+    stated = int(row) if row.isdecimal() and int(row) < len(keys) else None
+    stated = finder.find(path, "", record["origin"]) if path else stated
+    if stated is not None and key in ("", keys[stated]):
+        return stated
+    return rows[key] if key and key in rows else stated if path else None
 
 
 def _agreed(first: Label, second: Label, sample: str) -> Label:
@@ -104,15 +133,13 @@ def file_records(path: Path, classes: Collection[str]) -> list[Record]:
     header, rows = read_rows(path, ["class"], allow_empty=True, known=classes)
     if not {"path", "row"} & set(header):
         raise FarfieldError(f"{path} needs a `path` column; its columns are {some_of(header)}")
-    names = read_classes(path, [cells[header.index("class")] for _, cells in rows], classes)
-    records = [
+    column = [cells[header.index("class")] for _, cells in rows]
+    names = list(map(cell_text, column)) if _is_own(header) else read_classes(path, column, classes)
+    return [
         dict(zip(header, map(cell_text, cells), strict=True))
         | {"class": name, "origin": f"{path}, line {line}"}
         for (line, cells), name in zip(rows, names, strict=True)
     ]
-    # In the list of suggestions, an empty class is an open question and withdraws nothing.
-    answered = [record for record in records if record["class"]]
-    return answered if path.name == ASKED and answered else records
 
 
 def _records_in_memory(given: Any, target: Inputs, classes: Collection[str]) -> list[Record]:

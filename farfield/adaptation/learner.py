@@ -12,13 +12,13 @@ from farfield.adaptation.domains import Domains
 from farfield.adaptation.fitting import ON_FEATURES, Fitted, fit_model, named_method
 from farfield.adaptation.labels import (
     CHECK,
-    SAMPLE,
     Label,
     Labels,
     folder_labels,
     in_known_spelling,
 )
 from farfield.adaptation.result import Adaptation
+from farfield.adaptation.suggesting import random_labels
 from farfield.adaptation.wishes import Wishes
 from farfield.core.errors import FarfieldError
 from farfield.core.lazy import Lazy
@@ -109,18 +109,24 @@ class Learner:
         rows = [np.flatnonzero(readable & domain) for domain in (~is_target, is_target)]
         return Described(featurizer, samples, np.concatenate(rows))
 
-    def training_set(self, labels: Labels) -> TrainingSet:
-        domains = self.domains
-        training = {row: label.name for row, label in labels.items() if label.purpose != CHECK}
-        classes = sorted_names([*domains.classes, *training.values()])
+    def classes_of(self, labels: Labels) -> list[str]:
+        """The classes of a model from these labels. Labels that can't give one are refused."""
+        training = [label.name for label in labels.values() if label.purpose != CHECK]
+        classes = sorted_names([*self.domains.classes, *training])
         if len(classes) < 2:
             only = (
                 f"there is only {classes[0]!r}" if classes else "give a source, classes or labels"
             )
             raise FarfieldError(f"two or more classes are needed, and {only}")
-        # A mistyped wish is refused before the views are computed.
-        shares = self.wishes.share_of_each(classes, domains.source.classes)
+        self.wishes.share_of_each(classes, self.domains.source.classes)
         self.wishes.recall_of(classes)
+        return classes
+
+    def training_set(self, labels: Labels) -> TrainingSet:
+        # A mistyped wish is refused before the views are computed.
+        domains, classes = self.domains, self.classes_of(labels)
+        training = {row: label.name for row, label in labels.items() if label.purpose != CHECK}
+        shares = self.wishes.share_of_each(classes, domains.source.classes)
         names = np.array([""] * len(domains.target) + domains.source.classes, object)
         names[list(training)] = list(training.values())
         rows, is_target = self.described.rows, self.described.rows < len(domains.target)
@@ -133,7 +139,11 @@ class Learner:
                 seed=self.seed, shares=shares, prelearned=Lazy(partial(self._prelearned, classes)),
             )  # fmt: skip
         data = self._unlabeled.relabeled(numbers)
-        data.is_random = np.isin(rows, [row for row in labels if labels[row].purpose == SAMPLE])
+        purposes = np.array(
+            [labels[row].purpose if row in labels else "" for row in rows[is_target]]
+        )
+        data.is_random = np.zeros(len(rows), bool)
+        data.is_random[is_target] = random_labels(purposes, self.seed)
         return data
 
     def _prelearned(self, classes: list[str]) -> list[Head]:

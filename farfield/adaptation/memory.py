@@ -27,6 +27,7 @@ class Memory:
     call: dict[str, Any] | None = None  # `adapt`'s arguments, unless some were in memory
     places: list[str] = field(default_factory=list)  # the working folder: relative, and absolute
     asking: list[int | None] = field(default_factory=list)  # `save`'s count, check and sample
+    last_table: str = ""  # the digest of the last table of labels that was given
     labels_file: str | None = None  # if the labels live in a table outside the folder
     is_stage: bool = False  # whether DVC empties the folder
 

@@ -172,6 +172,7 @@ class Adaptation:
         memory.places = [here]
         with suppress(ValueError):  # On Windows, no relative path leads to another drive.
             memory.places.insert(0, os.path.relpath(here, folder))
+        memory.last_table = self._round.given.digest or memory.last_table
         added = [label.name for label in labels if label.name not in self._domains.classes]
         memory.added = [name for name in memory.added if name in added]
         memory.note(added, len(labels), self.accuracy)
@@ -201,14 +202,15 @@ class Adaptation:
         asked, store = self.to_label(count, check, min(sample, most - check)), LabelStore(folder)
         with store.lock:
             self._round.record(store, target, self._labels, set(self._rows))
-            held = match_entries(store.current(), target).keys()
-            if unused := held - self._labels.keys():
+            held = match_entries(store.current(), target)
+            if unused := held.keys() - self._labels.keys():
                 log.warning(
                     "%s holds %d labels of this target that this model did not learn from. They "
                     "stay there for the next round; in Python, pass earlier=%r",
                     *(store.table, len(unused), str(folder)),
                 )
-            check_answers(folder, target, {*self._labels, *held}, self._round.given.digest)
+            names = {row: each.name for row, each in (self._labels | held).items()}
+            check_answers(folder, target, names, self._round.given.digest)
             record_arrivals(folder, target, self._domains.arrivals)
             with together(folder) as new:
                 self.model.save(new / MODEL)

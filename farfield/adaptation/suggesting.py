@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
 
+from farfield.adaptation.labels import CHECK, SAMPLE, TRAIN
 from farfield.core.linear import unit_length
 from farfield.core.seeding import derive_seed, random_stream
 from farfield.datasets.training_set import TrainingSet
@@ -13,6 +14,31 @@ from farfield.methods.auto import view_space
 from farfield.shallow.neighbours import at_most
 
 _MOST_CANDIDATES = 2000  # so that the desk suggests anew within a second
+_FEW_CHOSEN = 0.1  # of the target: so few move its accuracy by much less than an interval's width
+_MOST_ANSWERED = (
+    0.8  # of the draw: a user may skip some, but labels with more gaps are another draw
+)
+
+
+def _random_order(count: int, seed: int) -> np.ndarray:
+    return random_stream("check", seed).permutation(count)
+
+
+def random_labels(purposes: np.ndarray, seed: int) -> np.ndarray:
+    """Which places' training labels are a random sample. `purposes` is "" where there is none.
+
+    The draw passes over labeled samples, and those that were chosen are the hard ones. Once they
+    are many, the ones that it passed over have to count, or only the easy rest would be measured.
+    """
+    found = purposes == SAMPLE
+    if (purposes == TRAIN).mean() <= _FEW_CHOSEN:
+        return found
+    ordered = purposes[order := _random_order(len(purposes), seed)]
+    answered = np.cumsum(np.isin(ordered, (SAMPLE, CHECK)))
+    followed = answered >= _MOST_ANSWERED * np.cumsum(ordered != TRAIN)
+    reach = np.flatnonzero(followed & (ordered == SAMPLE)).max(initial=0)
+    found[order[:reach][ordered[:reach] == TRAIN]] = True
+    return found
 
 
 def random_sample(
@@ -23,7 +49,7 @@ def random_sample(
     Samples that came in a later round go first, until they have as many random labels for their
     number as the others. `measured` are the places that have random labels.
     """
-    order = random_stream("check", seed).permutation(len(arrivals))
+    order = _random_order(len(arrivals), seed)
     order, sizes = order[~np.isin(order, labeled)], np.bincount(arrivals)
     turns = pd.Series(arrivals[order]).groupby(arrivals[order]).cumcount().to_numpy()
     had = np.bincount(arrivals[measured], minlength=len(sizes))

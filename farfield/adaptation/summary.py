@@ -51,7 +51,8 @@ def _made_of(found: Assessment) -> Iterator[str]:
     noun, source = found.fitted.model.featurizer.noun, found.domains.source
     taught = [f"{len(source):,} source {noun}"] if len(source) else []
     by_name = any(isinstance(each, ViewProbe) for each in found.fitted.data.prelearned())
-    taught += ["the teacher"] * bool(found.domains.teacher) + ["the class names"] * by_name
+    if found.fitted.method.reads_views:
+        taught += ["the teacher"] * bool(found.domains.teacher) + ["the class names"] * by_name
     labels = _counted(int((found.table["purpose"] != CHECK).sum()), "target label")
     yield (
         f"The model sorts the target's {len(found.predictions):,} {noun} into {len(found.classes)} "
@@ -111,17 +112,21 @@ def _promises(found: Assessment) -> Iterator[str]:
         found.fitted.model.thresholds,
     )
     rough = " It rests on labels that were not drawn at random, so take it as a guess."
+    uncounted = " Check labels don't count for it." * bool((counted["purpose"] == CHECK).any())
     for name, share in promises.recall.items():
         assert thresholds is not None
+        least = min(0.5, thresholds.claims[found.classes.index(name)])
         if missing := promises.missing.get(name):
             yield (
                 f"A recall of {share:.0%} for {name!r} can't be promised yet. It needs {missing} "
-                f"more labels of {name!r}, and the suggestions include likely ones."
+                f"more labels of {name!r}, and the suggestions include likely ones.{uncounted}"
+                + f" Until then, it is given from a score of {least:.2g}."
+                * (least < 0.5)
             )
             continue
         said = (
             f"For a recall of {share:.0%}, {name!r} is given from a score of "
-            f"{min(0.5, thresholds.claims[found.classes.index(name)]):.2g}. That holds on average, "
+            f"{least:.2g}. That holds on average, "
             "not in each batch." + rough * (name in promises.rough)
         )
         others = counted[counted["class"] != name]
@@ -138,7 +143,10 @@ def _promises(found: Assessment) -> Iterator[str]:
     marked = found.predictions["review"]
     start = f"For {promises.accuracy:.0%} accuracy"
     if missing := promises.missing.get(""):
-        yield f"{start}, {missing} more random labels are needed. Until then, review everything."
+        yield (
+            f"{start}, {missing} more sample labels are needed.{uncounted} "
+            "Until then, review everything."
+        )
     elif thresholds.review == NEVER:
         yield f"{start}, all is marked for review: even the surest answers are wrong too often."
     else:
@@ -176,6 +184,7 @@ def _warnings(found: Assessment) -> Iterator[str]:
 
 def _scores(found: Assessment) -> Iterator[str]:
     if found.calibrated:
-        yield "Scores are calibrated: their mean is within 5 points of the measured accuracy."
+        against = "the measured accuracy" if found.accuracy else "how often held-out labels agree"
+        yield f"Scores are calibrated: their mean is within 5 points of {against}."
     else:
         yield "Scores are not calibrated, as far as the labels can show: use them only to rank."

@@ -26,8 +26,9 @@ from farfield.networks.devices import choose_device
 from farfield.networks.outside import fetch_classifier, module_classifier
 
 _BATCH, _LARGEST_SIDE = 16, 1024
-_NO_CLASS = {"", "row", "path", "index", "id", "class", "score", "unfamiliar", "review", "purpose"}
-_PREFIX = re.compile(r"(?i)(score|prob|proba|probability|logit|p)[_ ](.+)")
+_NAMES_A_SAMPLE = ("path", "", "index", "id", "row")
+_NO_CLASS = {*_NAMES_A_SAMPLE, "class", "label", "prediction", "predicted", "score", "confidence"}
+_PREFIX = re.compile(r"(?i)(?:(?:score|prob|proba|probability|logit)[_ ]|p_)(.+)")
 _LEAST_SCORE = 1e-6  # so that a rounded or a hard 0 has a logarithm
 
 
@@ -44,7 +45,7 @@ class Teacher:
 
 def open_teacher(given: Any, target: Inputs, classes: Sequence[str], device: str) -> Teacher:
     """`classes` are the known ones, in the user's order. They name or choose among its outputs."""
-    names, values = _outputs(given, target, device)
+    names, values = _outputs(given, target, KnownClasses(classes), device)
     if values.ndim != 2 or len(values) != len(target) or values.shape[1] < 2:
         raise FarfieldError(
             f"teacher: needs a score of two or more classes for each of the target's {len(target)} "
@@ -56,7 +57,8 @@ def open_teacher(given: Any, target: Inputs, classes: Sequence[str], device: str
         values = np.log(values.clip(_LEAST_SCORE))
     elif np.nanmin(values) >= 0 and np.allclose(np.nanmedian(values.sum(1)), 100, atol=1):
         values = np.log((values / 100).clip(_LEAST_SCORE))
-    columns = _name_columns(names or list(map(str, range(values.shape[1]))), classes)
+    in_order = list(classes) if len(classes) == values.shape[1] else []
+    columns = _name_columns(names or in_order or list(map(str, range(values.shape[1]))), classes)
     values = values[:, list(columns.values())].clip(-1e6)
     return Teacher(list(columns), log_softmax(values, axis=1).clip(np.log(_LEAST_SCORE)))
 
@@ -81,7 +83,9 @@ def _name_columns(names: list[str], classes: Sequence[str]) -> dict[str, int]:
     )
 
 
-def _outputs(given: Any, target: Inputs, device: str) -> tuple[list[str], np.ndarray]:
+def _outputs(
+    given: Any, target: Inputs, known: KnownClasses, device: str
+) -> tuple[list[str], np.ndarray]:
     if isinstance(given, str | os.PathLike):
         path = Path(given).expanduser()
         if path.suffix.lower() in (".csv", ".tsv", ".txt"):
@@ -89,47 +93,78 @@ def _outputs(given: Any, target: Inputs, device: str) -> tuple[list[str], np.nda
                 raise FarfieldError(f"teacher: {path} does not exist")
             header, rows = read_any_rows(path)
             table = pd.DataFrame([cells for _, cells in rows], columns=header)
-            return _from_table(table, target, path.parent)
+            return _from_table(table, target, known, path.parent)
         names, classify = fetch_classifier(
             str(path if path.exists() else given), choose_device(device)
         )
         return names, _classified(classify, target)
     if isinstance(given, pd.DataFrame):
-        return _from_table(given, target, Path())
+        names, values = _from_table(given, target, known, Path())
+        return [] if isinstance(given.columns, pd.RangeIndex) else names, values
     if isinstance(given, nn.Module):
         return [], _classified(module_classifier(given, choose_device(device)), target)
     if hasattr(given, "predict_proba"):
         return list(map(cell_text, given.classes_)), _classified(given.predict_proba, target)
-    return [], _classified(given, target) if callable(given) else as_array(given).astype(float)
+    return [], _classified(given, target) if callable(given) else _numbers(given)
 
 
-def _from_table(table: pd.DataFrame, target: Inputs, base: Path) -> tuple[list[str], np.ndarray]:
-    table = table.rename(columns=cell_text)
-    prefixed = {name: found[2] for name in table if (found := _PREFIX.fullmatch(name))}
-    plain = [n for n in table if name_key(n) not in _NO_CLASS and not n.startswith("Unnamed: ")]
-    columns = prefixed if len(prefixed) >= 2 else {name: name for name in plain}
-    # A spreadsheet in many languages writes a decimal comma.
-    cells = table[list(columns)].map(lambda v: v.replace(",", ".") if isinstance(v, str) else v)
-    values = cells.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+def _numbers(scores: Any) -> np.ndarray:
+    try:
+        return as_array(scores).astype(float)
+    except (ValueError, TypeError) as error:
+        raise FarfieldError("teacher: it must give a number for each class, not names") from error
+
+
+def _from_table(
+    table: pd.DataFrame, target: Inputs, known: KnownClasses, base: Path
+) -> tuple[list[str], np.ndarray]:
+    table = table.rename(columns=lambda name: re.sub(r"^Unnamed: \d+$", "", cell_text(name)))
+    prefixed = {n: found[1] for n in table if not known.find(n) and (found := _PREFIX.fullmatch(n))}
+    plain = {name: name for name in table if known.find(name) or name_key(name) not in _NO_CLASS}
+    columns = prefixed if len(prefixed) >= 2 else plain
+    scores = table[list(columns)].map(_as_typed).apply(pd.to_numeric, errors="coerce")
+    if (scores >= 0).all(axis=None) and abs(scores.sum(axis=1).median() - 100) <= 1:
+        scores /= 100
+    if len(chosen := {key: name for key, name in columns.items() if known.find(name)}) >= 2:
+        columns = chosen
+    values = scores[list(columns)].to_numpy(float)
     for row, column in np.argwhere(np.isnan(values))[:1]:
+        name = list(columns)[column]
         raise FarfieldError(
-            f"teacher: the column {list(columns)[column]!r} must hold a class's scores, but its "
-            f"row {row + 1} is {cells.iat[row, column]!r}"
+            f"teacher: the column {name!r} must hold a class's scores, but its "
+            f"row {row + 1} is {table[name].iloc[row]!r}"
         )
-    paths = next((table[n].map(cell_text) for n in table if name_key(n) == "path"), None)
-    if paths is None or not any(target.names) or not any(paths):
-        return list(columns.values()), values
+    return list(columns.values()), values[_places(table.drop(columns=list(columns)), target, base)]
+
+
+def _as_typed(cell: Any) -> Any:
+    """A spreadsheet may write a percent sign, and in many languages a decimal comma."""
+    return cell.replace(",", ".").rstrip("% ") if isinstance(cell, str) else cell
+
+
+def _places(table: pd.DataFrame, target: Inputs, base: Path) -> list[int]:
+    """The table's row for each target sample: by path, by row number, or else in order."""
+    columns = {name_key(str(name)): list(map(cell_text, cells)) for name, cells in table.items()}
+    naming = [columns.get(name, []) for name in _NAMES_A_SAMPLE] + [list(map(str, table.index))]
+    texts = (c for c in naming if any(cell and not cell.isdecimal() for cell in c))
+    paths = columns["path"] if any(columns.get("path", [])) else next(texts, [])
+    if paths and any(target.names):
+        cells = [(path, "") for path in paths]
+    elif "row" in columns:
+        cells = [("", row) for row in columns["row"]]
+    else:
+        return list(range(len(table)))
     finder = RowFinder(target, base)
-    places = {finder.find(path, "", "teacher"): place for place, path in enumerate(paths) if path}
-    if lacking := [name for row, name in enumerate(target.names) if row not in places]:
+    places = {finder.find(*each, "teacher"): place for place, each in enumerate(cells) if any(each)}
+    if lacking := [n or f"row {row}" for row, n in enumerate(target.names) if row not in places]:
         raise FarfieldError(f"teacher: its table has no row for {some_of(lacking, 3)}")
-    return list(columns.values()), values[[places[row] for row in range(len(target))]]
+    return [places[row] for row in range(len(target))]
 
 
 def _classified(classify: Callable[[Any], Any], target: Inputs) -> np.ndarray:
     """`classify` gets an array of features, or a list of PIL images."""
     if isinstance(target.items, np.ndarray):
-        return as_array(classify(target.items)).astype(float)
+        return _numbers(classify(target.items))
     scores: dict[int, np.ndarray] = {}
     for start in progress(range(0, len(target), _BATCH), "teacher"):
         images = {}
@@ -138,7 +173,7 @@ def _classified(classify: Callable[[Any], Any], target: Inputs) -> np.ndarray:
                 images[row] = Image.fromarray(read_picture(target.items[row], _LARGEST_SIDE, False))
             except FarfieldError:
                 continue  # The featurizer names the unreadable files.
-        if images and len(said := as_array(classify(list(images.values())))) != len(images):
+        if images and len(said := _numbers(classify(list(images.values())))) != len(images):
             raise FarfieldError(f"teacher: it gave {len(said)} rows for {len(images)} images")
         scores |= dict(zip(images, said, strict=True)) if images else {}
     if not scores:

@@ -41,6 +41,10 @@ class Wishes:
             counts = [source.count(name) if self.shares == "source" else 1 for name in classes]
             return None if self.shares is None else np.array(counts) / sum(counts)
         named = _spelled(self.shares, classes, "shares")
+        if len(named) < len(classes) and sum(named.values()) > 1.01:
+            raise FarfieldError(
+                "shares: they add up to more than 1. Write 0.6 or 60%, or name every class"
+            )
         rest = max(0, 1 - sum(named.values())) / max(1, len(classes) - len(named))
         shares = np.array([named.get(name, rest) for name in classes])
         return shares / shares.sum()

@@ -27,6 +27,26 @@ class Sitting:
     def __init__(self, folder: Path) -> None:
         """This changes the working folder to the round's own, where its paths start."""
         self.folder = folder.absolute()
+        self.skipped: set[int] = set()
+        self.version, self.fitted_version, self.fault, self.closed = 0, 0, "", False
+        self._changed, self._fitting = threading.Condition(), threading.Lock()
+        try:
+            self._open()
+            self._take_answers()
+            self.labels = self._read()
+            self._fit()
+        except FarfieldError as error:
+            if " --" not in str(error):
+                raise
+            raise FarfieldError(
+                f"{error}. That is an option of `farfield adapt`: run it into this folder first"
+            ) from error
+        if self._is_stale():
+            log.info("The last sitting was cut short. Its labels now reach the result's files.")
+            self.save()
+        threading.Thread(target=self._keep_fitting, daemon=True).start()
+
+    def _open(self) -> None:
         self.memory = _remembered(self.folder)
         assert self.memory.call is not None
         self.learner = learner_for(**self.memory.call)
@@ -34,16 +54,6 @@ class Sitting:
         domains.arrivals = read_arrivals(self.folder, domains.target)
         file = self.memory.labels_file
         self.book = TableBook(Path(file), domains) if file else StoreBook(self.folder, domains)
-        self.skipped: set[int] = set()
-        self.version, self.fitted_version, self.fault, self.closed = 0, 0, "", False
-        self._changed, self._fitting = threading.Condition(), threading.Lock()
-        self._take_answers()
-        self.labels = self._read()
-        self._fit()
-        if self._is_stale():
-            log.info("The last sitting was cut short. Its labels now reach the result's files.")
-            self.save()
-        threading.Thread(target=self._keep_fitting, daemon=True).start()
 
     def _take_answers(self) -> None:
         """Answers that were typed into to_label.csv join the labels, since it will be replaced."""
@@ -76,6 +86,7 @@ class Sitting:
                 raise RuntimeError("the sitting has ended")
             known = [*self.domains.classes, *self.memory.added]
             spelled = in_known_spelling(changes, known)
+            self._check(changes, spelled)
             groups = {row: self.labels[row].group for row in changes if row in self.labels}
             self.book.write(
                 {
@@ -89,17 +100,31 @@ class Sitting:
             self.labels = self._read()
             self._wake()
 
+    def _check(self, changes: Labels, spelled: Labels) -> None:
+        """Refuse a change that can't take effect, or after which the desk could not start."""
+        kept = {row: label for row, label in self.labels.items() if row not in changes}
+        if (changes.keys() - spelled.keys() - self.labels.keys()) & self.learner.in_folders.keys():
+            raise FarfieldError("this label is the file's folder: move the file, or give a class")
+        try:
+            self.learner.classes_of(self.learner.in_folders | kept | spelled)
+        except FarfieldError as error:
+            raise FarfieldError(
+                f"the model needs the class that this would leave with no label ({error})"
+            ) from error
+
     def rename(self, old: str, new: str) -> None:
         with self._changed:
             if old in self.domains.classes or not new.strip():
                 raise FarfieldError(
                     "only a class that you added can be renamed, and it needs a name"
                 )
+            changes = {
+                r: replace(each, name=new) for r, each in self.labels.items() if each.name == old
+            }
+            self._check(changes, changes)
             renamed = (new if name == old else name for name in self.memory.added)
             self.memory.added = [n for n in dict.fromkeys(renamed) if n not in self.domains.classes]
-            self.change(
-                {r: replace(each, name=new) for r, each in self.labels.items() if each.name == old}
-            )
+            self.change(changes)
 
     def skip(self, row: int) -> None:
         with self._changed:
@@ -168,7 +193,11 @@ class Sitting:
         return result.summary
 
     def finish(self) -> list[str]:
-        summary = self.save() if self._is_stale() else self.result.summary
+        with self._fitting, self._changed:
+            if Memory.read(self.folder).call not in (None, self.memory.call):
+                self._open()  # `adapt` has run meanwhile, and its settings are the later ones.
+                self.labels = self._read()
+        summary = self.save()
         self.closed = True
         return summary
 

@@ -16,7 +16,7 @@ from farfield.datasets.training_set import UNLABELED, TrainingSet
 from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.shallow.neighbours import at_most, nearest
 from farfield.shallow.regression import one_hot
-from farfield.shallow.shares import flatness, impurity, share_factors
+from farfield.shallow.shares import evenness, flatness, impurity, share_factors
 from farfield.shallow.transfer import TargetPrior
 from farfield.shallow.views import ViewProbe, ViewSpace
 
@@ -212,6 +212,10 @@ class ViewRegression(FewShotMethod):
         several = float(np.clip(max(even, 2 - 4 * largest), 0, 1))
         free = self._refined(start, data, work, None) * several + start * (1 - several)
         counts = np.bincount(data.labels[data.random_labels], minlength=len(data.classes))
+        chosen = (
+            np.bincount(data.labels[data.is_target] + 1, minlength=len(counts) + 1)[1:] - counts
+        )
+        even *= evenness(chosen)
         odds = max(even, counts.sum() / (counts.sum() + _SHARE_PRIOR * len(counts)))
         if not (odds and self.settings.balance):
             return free, 0

@@ -1,6 +1,7 @@
 """A target's class shares: moving scores toward given ones, and what the target says of its own."""
 
 import numpy as np
+from scipy.special import gammaln
 
 _FEW_CUTS = 0.05  # Even true labels cut about this share of the edges between neighbours.
 
@@ -32,6 +33,16 @@ def flatness(scores: np.ndarray) -> tuple[float, float]:
     rank = covariance.trace() ** 2 / np.square(covariance).sum()
     error = (2 * (rank + 2) / rank / len(scores)) ** 0.5
     return float(1 - squares.var() / squares.mean() ** 2 * rank / 2), float(error)
+
+
+def evenness(counts: np.ndarray) -> float:
+    """The Bayes factor of even shares against any shares, given the labels' counts by class.
+
+    It is at most 1, since a user may have labeled evenly on purpose.
+    """
+    size, total = len(counts), counts.sum()
+    anyhow = gammaln(size) + gammaln(counts + 1).sum() - gammaln(size + total)
+    return float(np.exp(min(0, -total * np.log(size) - anyhow)))
 
 
 def impurity(labels: np.ndarray, neighbours: np.ndarray) -> float:

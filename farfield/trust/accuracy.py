@@ -11,6 +11,9 @@ from farfield.trust.two_samples import compare_samples
 
 _Z = 1.959964  # 95% of a normal distribution lies within this many deviations
 _MOST_COMPARED, _SURELY_UNLIKE = 400, 0.002
+# Folds share their training labels, so their errors are not independent, and a plain interval is
+# too narrow (Bates et al., JASA 2024). This much is added to its variance.
+_FOLD_EXCESS = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,16 @@ class Accuracy:
 
     @classmethod
     def weighted(
-        cls, right: np.ndarray, weights: np.ndarray, groups: np.ndarray, uncovered: float = 0
-    ) -> "Accuracy":
+        cls, right: np.ndarray, weights: np.ndarray, groups: np.ndarray, uncovered: float = 0,
+        cross_validated: float = 0,
+    ) -> "Accuracy":  # fmt: skip
         """The interval is that of Kish's effective count, in which a group's labels count as one.
 
         Nothing is known of the `uncovered` share of the target: it may be all right or all wrong.
+        `cross_validated` is the share of the labels that also trained.
         """
         count = weights.sum() ** 2 / np.square(pd.Series(weights).groupby(groups).sum()).sum()
+        count /= 1 + _FOLD_EXCESS * cross_validated
         value = float(weights[right].sum() / weights.sum())
         found, rest = cls.of(value * count, count), 1 - uncovered
         high = 1.0 if right.all() else found.high * rest + uncovered

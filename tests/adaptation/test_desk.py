@@ -16,9 +16,11 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import farfield
+from farfield.adaptation.labels import Label
 from farfield.adaptation.store import LabelStore
 from farfield.cli import main
 from farfield.core.tables import read_table
+from farfield.desk.sitting import Sitting
 from farfield.project import create_project
 from tests.adaptation.conftest import CLASSES
 from tests.support import change, environment, run, write_clips, write_images
@@ -141,6 +143,8 @@ def test_galleries_many_at_once_new_classes_and_the_servers_guards(page, out, fo
         assert set(confirmed) == set(range(2, 90, 3)) - random and set(confirmed.values()) == {
             "dög"
         }
+        page.click("#select-all")
+        expect(page.locator("#confirm")).to_be_hidden()  # No guess replaces a label.
         page.click("#undo")
         says(page, "0 labels, all saved")
 
@@ -319,3 +323,14 @@ def test_the_stages_labels_go_where_dvc_does_not_empty(page, folders, tmp_path):
     run("dvc", "repro", "deploy", cwd=study)
     metrics = json.loads((study / "reports/deploy.json").read_text())
     assert metrics["train_labels"] + metrics["sample_labels"] == 4 and metrics["accuracy"] == 100
+
+
+def test_a_sitting_refuses_what_would_lock_it_and_ends_with_the_later_settings(folders, tmp_path):
+    labels = {0: "cat", 1: "owl", 3: "cat"}
+    farfield.adapt(None, folders[1], labels, backbone="hog").save(tmp_path)
+    sitting = Sitting(tmp_path)
+    with pytest.raises(farfield.FarfieldError, match="needs the class"):
+        sitting.change({1: Label("")})
+    farfield.adapt(None, folders[1], backbone="hog", earlier=tmp_path, accuracy=0.9).save(tmp_path)
+    sitting.finish()
+    assert "review" in (tmp_path / "predictions.csv").read_text("utf-8")

@@ -14,7 +14,7 @@ import transformers
 from PIL import Image
 from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -70,7 +70,7 @@ def test_each_form_of_a_teachers_scores_gives_the_same_model(tmp_path):
     [
         (LOGITS[:9], "each of the target's 240"),
         (pd.DataFrame(LOGITS, columns=list("wxyz")), "its classes are w, x, y, z"),
-        (pd.DataFrame(LOGITS, columns=list("abcd")).assign(note="hm"), "'note' must hold"),
+        (pd.DataFrame(LOGITS, columns=list("abcd")).assign(d="hm"), "'d' must hold"),
         ("gone.csv", "does not exist"),
     ],
 )
@@ -173,7 +173,8 @@ def test_the_classifier_adapts_in_a_grid_search_and_keeps_the_classes_type(class
     pipeline = clone(make_pipeline(StandardScaler(), farfield.AdaptiveClassifier()))
     said = pipeline.fit(X, hidden, adaptiveclassifier__sample_domain=domains).predict(TARGET)
     assert said.dtype == y.dtype and (said == y[160:]).mean() > 0.9
-    search = GridSearchCV(farfield.AdaptiveClassifier(), {"method": ["auto", "source_only"]}, cv=2)
+    grid, folds = {"method": ["auto", "source_only"]}, KFold(2, shuffle=True, random_state=0)
+    search = GridSearchCV(farfield.AdaptiveClassifier(), grid, cv=folds, error_score="raise")
     assert search.fit(X, y, sample_domain=domains).best_score_ > 0.8
 
 
@@ -208,3 +209,22 @@ def test_the_manuals_starts_run(backbones, folders, tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, given)
     assert (given["answers"] == np.arange(90) % 3).mean() > 0.5
+
+
+def test_a_teachers_columns_and_rows_are_never_mixed_up(folders):
+    def answers(target=TARGET, **start):
+        return farfield.adapt(None, target, **start).predictions["class"].tolist()
+
+    table = pd.DataFrame(softmax(LOGITS, 1), columns=list("abcd"))
+    expected = answers(teacher=table)
+    assert answers(teacher=table.assign(row=table.index, confidence=1).iloc[::-1]) == expected
+    assert answers(teacher=table.assign(width=640, note="x"), classes="a,b,c,d") == expected
+    assert answers(teacher=table.map(lambda share: f"{share:%}")) == expected
+    numbered = answers(teacher=LOGITS, classes=[4, 1, 2, 3])
+    assert numbered == [{"a": "4", "b": "1", "c": "2", "d": "3"}[each] for each in expected]
+    with pytest.raises(farfield.FarfieldError, match="not names"):
+        answers(teacher=TRUTH)
+
+    files = sorted(folders[1].rglob("*.png"))
+    by_file = pd.get_dummies(pd.Series(FILES_TRUTH, map(str, files)), dtype=float).iloc[::-1]
+    assert answers(folders[1], teacher=by_file, backbone="hog") == FILES_TRUTH.tolist()

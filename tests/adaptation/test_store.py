@@ -205,3 +205,51 @@ def test_a_file_that_cannot_be_replaced_leaves_the_old_result_whole(home, name, 
         patch.setattr(Path, "replace", replace)
         home.round(home.labels([6]))
     assert files() == before and home.round() == 7
+
+
+def classes_of(home):
+    return read_table(home.table).set_index("path")["class"].to_dict()
+
+
+def test_the_same_table_again_does_not_undo_a_correction(home, tmp_path, caplog):
+    (table := tmp_path / "labels.csv").write_text(f"path,class\n00.png,{CLASSES[1]}\n", "utf-8")
+    home.round(table)
+    assert "change 1 stored" in caplog.text
+    home.round({"00.png": CLASSES[2]})
+    home.round(table)
+    assert list(classes_of(home).values())[0] == CLASSES[2]
+
+
+def test_a_table_without_purposes_keeps_the_stored_purpose_and_group(home):
+    label = {"path": ["07.png"], "class": CLASSES[1]}
+    home.round(pd.DataFrame(label | {"purpose": "check", "group": "g"}))
+    home.round(pd.DataFrame(label))
+    assert read_table(home.table).iloc[-1][["purpose", "group"]].tolist() == ["check", "g"]
+
+
+def test_unanswered_suggestions_withdraw_nothing(home, tmp_path):
+    (table := tmp_path / "to_label.csv").write_text("path,class\n00.png,\n")
+    assert home.round(table) == 6
+
+
+def test_a_correction_for_an_absent_file_waits_for_it(home, tmp_path):
+    name = next(iter(classes_of(home)))
+    (home.target / "00.png").rename(tmp_path / "away.png")
+    home.round({name: CLASSES[2], "07.png": CLASSES[1]})
+    (tmp_path / "away.png").rename(home.target / "00.png")
+    assert (home.round(), home.stored(), classes_of(home)[name]) == (7, 7, CLASSES[2])
+
+
+def test_a_path_outside_the_target_counts_only_for_a_copy(home, tmp_path):
+    shutil.copytree(home.target, other := tmp_path / "other/new")
+    shutil.copy(other / "00.png", other / "08.png")
+    assert home.round({other / "07.png": CLASSES[1], other / "08.png": CLASSES[2]}) == 7
+
+
+def test_a_stores_table_is_read_by_content_and_to_the_letter(tmp_path):
+    features, names = np.random.default_rng(0).normal(size=(9, 4)), ["nan", "1.0", "unlabeled"]
+    source = features + 1, ["a", "b", "c"] * 3
+    farfield.adapt(source, features, dict(enumerate(names)), new_classes=names).save(tmp_path)
+    farfield.adapt(source, features[::-1], LabelStore(tmp_path).forget()).save(tmp_path)
+    found = {entry.row: entry.name for entry in LabelStore(tmp_path).current()}
+    assert found == dict(zip((8, 7, 6), names, strict=True))

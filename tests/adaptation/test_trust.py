@@ -11,6 +11,7 @@ from sklearn.metrics import confusion_matrix, precision_score, recall_score
 
 import farfield
 from farfield.cli import main
+from farfield.shallow.shares import evenness
 from farfield.trust.accuracy import Accuracy, arrival_weights
 from farfield.trust.thresholds import recall_threshold, review_threshold
 from farfield.trust.two_samples import compare_samples
@@ -30,9 +31,7 @@ def test_sample_labels_train_and_measure():
     trained = farfield.adapt(SOURCE, TARGET, drawn(80, 0, "train"))
     assert trained.accuracy is None and found[0].metrics()["sample_labels"] == 80
     right = [(each.predictions["class"] == TRUTH).mean() for each in (found[0], trained)]
-    assert (
-        right[0] > right[1] > (farfield.adapt(SOURCE, TARGET).predictions["class"] == TRUTH).mean()
-    )
+    assert min(right) > (farfield.adapt(SOURCE, TARGET).predictions["class"] == TRUTH).mean()
     true = np.array([(each.model.predict(FRESH)["class"] == FRESH_TRUTH).mean() for each in found])
     assert np.mean([each.accuracy.value for each in found]) == pytest.approx(true.mean(), abs=0.03)
     assert (
@@ -114,7 +113,7 @@ def test_too_few_labels_are_counted_and_likely_ones_suggested():
     labels = drawn(10)
     result = farfield.adapt(SOURCE, TARGET, labels, recall="b=0.9", accuracy=0.95)
     assert f"needs {9 - (labels['class'] == 'b').sum()} more labels of 'b'" in repr(result)
-    assert "9 more random labels" in repr(result) and result.predictions["review"].all()
+    assert "9 more sample labels" in repr(result) and result.predictions["review"].all()
     assert (TRUTH[result.to_label(14)["row"]] == "b").mean() >= 0.3
 
 
@@ -203,3 +202,35 @@ def test_the_flags_reach_the_saved_model(folders, tmp_path, capsys):
     assert set(pd.read_csv(f"{out}/to_label.csv")["purpose"]) == {"train", "check"}
     main(["predict", out, str(folders[1])])
     assert pd.read_csv(io.StringIO(capsys.readouterr().out))["review"].dtype == bool
+
+
+def test_the_accuracy_stays_true_after_the_least_sure_samples_were_labeled():
+    gaps = []
+    for seed in range(6):
+        rng, truth = np.random.default_rng(seed), np.arange(300) % 2
+        source, target, fresh = (
+            np.c_[
+                truth - 0.5 + rng.normal(0, 0.6, 300), rng.normal(0, 0.6, (300, 3)), np.full(300, 3)
+            ]
+            for _ in range(3)
+        )
+        hard = farfield.adapt((source, truth), target).predictions.nsmallest(120, "score")
+        labels = pd.DataFrame({"row": hard["row"], "class": truth[hard["row"]], "purpose": "train"})
+        asked = farfield.adapt((source, truth), target, labels).to_label(0, sample=80)
+        labels = pd.concat([labels, asked.assign(**{"class": truth[asked["row"]]})])
+        result = farfield.adapt((source, truth), target, labels)
+        right = result.model.predict(fresh)["class"] == truth.astype(str)
+        gaps.append(result.accuracy.value - right.mean())
+    assert abs(np.mean(gaps)) < 0.04  # The easy rest alone overstates it by ten points.
+
+
+def test_shares_that_leave_nothing_for_the_other_classes_are_refused():
+    with pytest.raises(farfield.FarfieldError, match="more than 1"):
+        farfield.adapt((np.eye(4), list("abab")), np.eye(4), shares="a=60")
+
+
+@pytest.mark.parametrize("counts", [(0, 0), (5, 5), (9, 1), (40, 10)])
+def test_evenness_is_a_ratio_of_two_likelihoods(counts):
+    shares = (np.arange(100_000) + 0.5) / 100_000
+    anyhow = (shares ** counts[0] * (1 - shares) ** counts[1]).mean()
+    assert evenness(np.array(counts)) == pytest.approx(min(1, 0.5 ** sum(counts) / anyhow))

@@ -137,7 +137,7 @@ byId("skip").onclick = once(skip);
 byId("clear").onclick = () => give("");
 byId("undo").onclick = undo;
 byId("copy").onclick = () => navigator.clipboard.writeText(current.file ?? nameOf(current)).catch(() => getSelection().selectAllChildren(byId("path")));
-byId("confirm").onclick = once(() => change([...selection.values()].filter((item) => item.guess), (item) => item.guess));
+byId("confirm").onclick = once(() => change(confirmable(), (item) => item.guess));
 byId("save").onclick = () => keeper.download();
 byId("finish").hidden = !DATA.live;
 byId("finish").onclick = once(async () => {

@@ -13,6 +13,8 @@ const selection = new Map();
 let lastSelected = 0, opening = 0;
 
 const shownItems = () => (gallery.name === "next" ? keeper.state.queue : gallery.items);
+// A guess never replaces the user's own label.
+const confirmable = () => [...selection.values()].filter((item) => item.guess && !keeper.classOf(item));
 
 async function openGallery(name, page = 0) {
   const turn = ++opening, found = name === "next" ? { total: 0, items: [] } : await keeper.gallery(name, page * PAGE_SIZE, PAGE_SIZE).catch(() => null);
@@ -72,7 +74,7 @@ function drawTabs() {
 }
 
 function drawGallery() {
-  const items = shownItems(), pages = Math.ceil(gallery.total / PAGE_SIZE), guessed = [...selection.values()].filter((item) => item.guess).length;
+  const items = shownItems(), pages = Math.ceil(gallery.total / PAGE_SIZE), guessed = confirmable().length;
   const some = !DATA.live && !["next", "labels"].includes(gallery.name) ? " This file holds some of them; farfield label shows all." : "";
   drawTabs();
   byId("hint").textContent = items.length ? HINTS[gallery.name.split(" ")[0]] + some : "There is nothing here.";

@@ -1,7 +1,6 @@
 """A small quadratic program over weights that sum to 1."""
 
 import numpy as np
-from scipy.optimize import nnls
 
 
 def solve_on_simplex(hessian: np.ndarray, linear: np.ndarray) -> np.ndarray:
@@ -10,6 +9,8 @@ def solve_on_simplex(hessian: np.ndarray, linear: np.ndarray) -> np.ndarray:
     On the simplex the objective is |Ax|² plus a constant. Non-negative least squares for Au = 0 and
     Σu = 1 finds a multiple of its minimiser.
     """
+    from scipy.optimize import nnls  # `farfield predict` starts sooner without SciPy.
+
     root = np.linalg.cholesky(hessian)
     points = root.T + np.linalg.solve(root, linear - linear.min())[:, None]
     points /= np.linalg.norm(points, axis=0).max() or 1

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import softmax
 from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError
@@ -35,6 +34,7 @@ from farfield.networks.classifiers import Classifier, restore_classifier
 from farfield.networks.devices import CPU, choose_device
 from farfield.networks.encoders import Encoder
 from farfield.networks.onnx import export_onnx
+from farfield.shallow.regression import softmax
 from farfield.trust.drift import Reference
 from farfield.trust.familiarity import Familiarity
 from farfield.trust.thresholds import Thresholds
@@ -168,7 +168,7 @@ class FeatureModel(Model):
         values = self.head.scores(Features(views[MAIN], all_views=views), rows)
         if isinstance(self.head, KernelHead) and not self.temperature:
             return values
-        return softmax(values.astype(float) / (self.temperature or 1), axis=1)
+        return softmax(values.astype(float) / (self.temperature or 1))
 
     def chosen(self, scores: np.ndarray) -> np.ndarray:
         """The number of each sample's class."""

@@ -21,7 +21,7 @@ class Hog(nn.Module):
         direction = torch.atan2(dy, dx) * (BINS / math.pi)
         bins = torch.arange(BINS, device=images.device).view(1, -1, 1, 1)
         gap = ((direction - bins + BINS / 2) % BINS - BINS / 2).abs()
-        votes = (1 - gap).clamp_min(0) * torch.hypot(dx, dy)
+        votes = (1 - gap).clamp_min(0) * (dx * dx + dy * dy).sqrt()  # ONNX has no hypot.
         blocks = F.unfold(F.adaptive_avg_pool2d(votes, CELLS), 2)
         clipped = F.normalize(blocks, dim=1, eps=1e-2).clamp(max=0.2)
         return F.normalize(clipped, dim=1, eps=1e-2).flatten(1)

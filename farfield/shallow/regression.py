@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.optimize import minimize
 
 from farfield.core.linear import LinearProbe
 
@@ -31,6 +30,8 @@ def regression_path(
     inputs: np.ndarray, targets: np.ndarray, Cs: Iterable[float], tolerance: float = 1e-6
 ) -> Iterator[LinearProbe]:
     """`fit_regression` for each C, of which each starts from the solution before it."""
+    from scipy.optimize import minimize  # `farfield predict` starts sooner without SciPy.
+
     mean = inputs.mean(0, dtype=np.float64).astype(np.float32)
     inputs, targets = inputs.astype(np.float32) - mean, targets.astype(np.float32)
     weights = targets.sum(1, keepdims=True)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 
 from farfield.core.linear import unit_length
 from farfield.datasets.training_set import Representation, Views
@@ -95,6 +94,6 @@ class ViewSpace:
 
 def _principal_axes(points: np.ndarray) -> np.ndarray:
     """(width, axes), orthonormal. They come from the Gram matrix, which is the smaller one."""
-    variances, mixes = eigh((points @ points.T).astype(float), driver="evd")
+    variances, mixes = np.linalg.eigh((points @ points.T).astype(float))
     kept = np.flatnonzero(variances > 1e-5 * variances[-1])[-MOST_AXES:]
     return points.T @ (mixes[:, kept] / np.sqrt(variances[kept])).astype(np.float32)

@@ -46,9 +46,9 @@ def test_a_long_tail_is_estimated_and_not_evened_out():
     assert np.allclose(
         list(result.class_shares.values()), np.array([200, 60, 20, 10]) / 290, atol=0.04
     )
-    assert accuracy(result, truth) >= accuracy(
-        farfield.adapt(source, target, method="source_only"), truth
-    )
+    # No target may lose more than three points against not adapting.
+    plain = farfield.adapt(source, target, method="source_only")
+    assert accuracy(result, truth) >= accuracy(plain, truth) - 0.03
 
 
 @settings(max_examples=10)

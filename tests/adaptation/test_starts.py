@@ -13,6 +13,7 @@ import torch
 import transformers
 from PIL import Image
 from scipy.special import softmax
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -171,7 +172,10 @@ def test_the_classifier_adapts_in_a_grid_search_and_keeps_the_classes_type(class
     X, domains, hidden = np.r_[SOURCE[0], TARGET], np.repeat([1, -1], [160, 240]), y.astype(object)
     hidden[160:] = -1
     pipeline = clone(make_pipeline(StandardScaler(), farfield.AdaptiveClassifier()))
-    said = pipeline.fit(X, hidden, adaptiveclassifier__sample_domain=domains).predict(TARGET)
+    with config_context(enable_metadata_routing=False):
+        said = pipeline.fit(X, hidden, adaptiveclassifier__sample_domain=domains).predict(TARGET)
+    with config_context(enable_metadata_routing=True):
+        assert (pipeline.fit(X, hidden, sample_domain=domains).predict(TARGET) == said).all()
     assert said.dtype == y.dtype and (said == y[160:]).mean() > 0.9
     grid, folds = {"method": ["auto", "source_only"]}, KFold(2, shuffle=True, random_state=0)
     search = GridSearchCV(farfield.AdaptiveClassifier(), grid, cv=folds, error_score="raise")

@@ -80,7 +80,7 @@ def test_descriptions_stand_in_for_names_and_each_text_is_read_once(
     plain = farfield.adapt(None, folders[1], classes=["a", "b"]).predictions
     described = farfield.adapt(None, folders[1], classes={"a": "b", "b": "a"}).predictions
     assert np.allclose(plain["score_a"], described["score_b"], atol=1e-3)
-    assert plain["score_a"].std() > 0.01
+    assert not np.allclose(plain["score_a"], described["score_a"], atol=0.1)
     monkeypatch.delattr(transformers.SiglipTextModel, "forward")
     assert farfield.adapt(None, folders[1], classes="a,b").predictions.equals(plain)
     assert in_words("OxideScale_2") == "oxide scale 2"
@@ -108,3 +108,13 @@ def test_a_long_wait_is_announced_with_what_is_faster(backbones, monkeypatch, ca
     )
     farfield.adapt((noise_images(10, 5), ["a", "b"] * 5), noise_images(10, 6))
     assert re.search(r"about \d+ min for 20 new files.*--backbone fast", caplog.text)
+
+
+def test_a_model_on_gradient_histograms_gives_the_same_scores_in_onnx(folders, tmp_path):
+    (model := farfield.adapt(*folders, backbone="hog").model).to_onnx(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    side, files = session.get_inputs()[0].shape[1], sorted(folders[1].rglob("*.png"))[:9]
+    images = np.stack([Image.open(file).resize((side, side)) for file in files])
+    images[0] = 0  # Where nothing changes, a gradient has no direction.
+    scores = session.run(None, {"images": images})[0]
+    assert np.allclose(scores, model.predict(images).filter(like="score_"), atol=1e-3)

@@ -13,7 +13,7 @@ from farfield.datasets.roles import Labeled
 from farfield.networks.devices import CPU
 from farfield.udg import domain_classifier, negatives
 from farfield.udg.evaluation import Probing
-from farfield.udg.methods import farfield as bridging
+from farfield.udg.methods import domain_bridging as bridging
 from farfield.udg.pretrain import Unlabeled
 from tests.support import TINY
 
@@ -116,7 +116,8 @@ def accuracy(problem, shots, method, **settings):
 
 
 def test_every_few_shot_method_has_its_problem():
-    assert set(GAINS) | BASELINES | {"finetune"} == set(method_files("clda"))  # farfield on pixels
+    files, covered = method_files("clda"), {*GAINS, *BASELINES, "finetune"}  # farfield on pixels
+    assert {files[name] for name in covered} == set(files.values())
 
 
 @pytest.mark.parametrize("method", GAINS)
@@ -177,7 +178,7 @@ def test_spreading_gains_on_a_frozen_backbone_and_never_sees_the_test_domain():
     train, none, test = Labeled(rows[:4], classes[:4]), Labeled(rows[:0], rows[:0]), rows[800:]
 
     def right(features, unlabeled):
-        rival = bridging.Farfield().frozen_probe(
+        rival = bridging.DomainBridgingMethod().frozen_probe(
             Unlabeled(features, unlabeled, domains[unlabeled]), 0
         )
         probing = Probing(features, none, CPU, rival)

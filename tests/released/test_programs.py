@@ -23,8 +23,9 @@ def test_a_program_that_calls_the_second_releases_api_and_flags_runs(tmp_path):
 
 
 def test_every_released_name_imports():
-    for module, *names in map(str.split, (RELEASE / "names.txt").read_text().splitlines()):
-        assert [name for name in names if not hasattr(import_module(module), name)] == [], module
+    lines = map(str.split, (RELEASE / "names.txt").read_text().splitlines())
+    pairs = [(module, name) for module, *names in lines for name in names]
+    assert [pair for pair in pairs if not hasattr(import_module(pair[0]), pair[1])] == []
 
 
 def test_a_released_comparison_runs():

@@ -89,7 +89,7 @@ def test_an_edit_to_the_installed_library_changes_the_stamps_of_its_stages(tmp_p
         return {file.stem: file.read_text() for file in tmp_path.glob("data/stamps/*")}
 
     before = read_stamps()
-    for name in ("udg/methods/moco.py", "kernels/methods/fr.py", "report/tables.py", "cli.py"):
+    for name in ("udg/methods/moco.py", "methods/fr.py", "report/tables.py", "cli.py"):
         with (tmp_path / "farfield" / name).open("a") as file:
             file.write("EDITED = True\n")
     assert changed(before, read_stamps()) == {"pretrain@moco", "evaluate@moco", "amkl", "report"}

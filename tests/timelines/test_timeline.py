@@ -65,14 +65,15 @@ def test_adapt_labels_clips_and_its_model_does_the_same(home):
     pd.testing.assert_frame_equal(
         farfield.load(home / "result").predict(home / "home"), expected, atol=1e-4
     )
-    assert '"video": "file://' in (home / "result/index.html").read_text()
+    assert '"link": "./../home/' in (home / "result/index.html").read_text()
 
 
-def test_labels_of_each_class_choose_the_kernel_method_for_clips(home):
+@pytest.mark.parametrize("method", ["auto", "kernel_farfield"])
+def test_a_model_from_labeled_clips_finds_the_events(home, method):
     labels = {0: "across", 1: "across", 5: "upright", 6: "upright"}
-    target = sorted(home.glob("home/*/*")) + sorted(home.glob("web/*/*"))  # `auto` needs 20
-    result = farfield.adapt(home / "web", target, labels, backbone="none")
-    assert result.method == "kernel_farfield"
+    target = sorted(home.glob("home/*/*")) + sorted(home.glob("web/*/*"))
+    result = farfield.adapt(home / "web", target, labels, method, backbone="none")
+    assert result.method == method
     assert farfield.timeline(result.model, home / "long.mkv")["class"].tolist() == [
         "across",
         "upright",

@@ -123,6 +123,10 @@ def _from_table(
     plain = {name: name for name in table if known.find(name) or name_key(name) not in _NO_CLASS}
     columns = prefixed if len(prefixed) >= 2 else plain
     scores = table[list(columns)].map(_as_typed).apply(pd.to_numeric, errors="coerce")
+    columns = {
+        k: name for k, name in columns.items() if known.find(name) or scores[k].notna().any()
+    }
+    scores = scores[list(columns)]
     if (scores >= 0).all(axis=None) and abs(scores.sum(axis=1).median() - 100) <= 1:
         scores /= 100
     if len(chosen := {key: name for key, name in columns.items() if known.find(name)}) >= 2:

@@ -221,7 +221,10 @@ def test_a_teachers_columns_and_rows_are_never_mixed_up(folders):
 
     table = pd.DataFrame(softmax(LOGITS, 1), columns=list("abcd"))
     expected = answers(teacher=table)
-    assert answers(teacher=table.assign(row=table.index, confidence=1).iloc[::-1]) == expected
+    assert (
+        answers(teacher=table.assign(row=table.index, confidence=1, note="x").iloc[::-1])
+        == expected
+    )
     assert answers(teacher=table.assign(width=640, note="x"), classes="a,b,c,d") == expected
     assert answers(teacher=table.map(lambda share: f"{share:%}")) == expected
     numbered = answers(teacher=LOGITS, classes=[4, 1, 2, 3])

@@ -14,6 +14,7 @@ from farfield.core.linear import unit_length
 from farfield.core.settings import Natural, Positive, Section, Share, Weight
 from farfield.datasets.training_set import UNLABELED, TrainingSet
 from farfield.methods.bases.few_shot import FewShotMethod
+from farfield.methods.self_training import self_trained_probe
 from farfield.shallow.neighbours import at_most, nearest
 from farfield.shallow.regression import one_hot
 from farfield.shallow.shares import evenness, flatness, impurity, share_factors
@@ -79,6 +80,13 @@ def _prepare(data: TrainingSet) -> _Prepared:
         space, TargetPrior.of(scatter, moments), members, inputs, inputs.mean(0),
         variances.clip(0), axes, centred @ axes, neighbours, opinions, stand_in,
     )  # fmt: skip
+
+
+def _second_opinion(data: TrainingSet) -> tuple[ViewProbe, np.ndarray] | None:
+    """A classifier that errs otherwise than the regression, and its scores of the members."""
+    members = data.once(_prepare, label_free=True).members
+    probe = self_trained_probe(data, members)
+    return None if probe is None else (probe, probe.scores(data.samples, data.rows[members]))
 
 
 def _stand_in_labels(data: TrainingSet, members: np.ndarray) -> np.ndarray | None:
@@ -152,18 +160,25 @@ class ViewRegression(FewShotMethod):
     def fit(self, data: TrainingSet) -> ViewProbe:
         work = data.once(_prepare, label_free=True)
         start, notes = self._supervised(data, work)
+        several = _several_large(start.scores)
         if data.shares is not None:
             fitted = self._refined(start, data, work, data.shares)
         else:
-            fitted, notes["balanced"] = self._under_unknown_shares(start, data, work)
+            fitted, notes["balanced"] = self._under_unknown_shares(start, data, work, several)
         data.tables["notes"] = pd.DataFrame([notes])
-        fitted, centring = (
-            fitted.standardised() * SHARPNESS,
-            _coded(np.arange(len(data.classes)), len(data.classes)),
-        )
-        probe = work.space.probe(fitted.weights[:-1], fitted.weights[-1])
-        for (opinion, _), factor in zip(work.opinions, fitted.factors, strict=True):
-            probe = probe.plus(opinion, factor * centring)
+        fitted, classes = fitted.standardised(), len(data.classes)
+        added = [(each, f) for (each, _), f in zip(work.opinions, fitted.factors, strict=True)]
+        scores, alone = fitted.scores, not data.prelearned() and data.shares is None
+        # Where neither names nor a teacher give a second opinion, self-training does.
+        wanted = alone and several and self.settings.rounds
+        if wanted and (second := data.once(_second_opinion, label_free=True)):
+            shots = (data.labels[data.is_target] != UNLABELED).sum() / classes
+            factor = several / (1 + shots) ** 2 / (second[1].std() + 1e-9)
+            added, scores = [(second[0], factor)], scores + factor * second[1]
+        scale = SHARPNESS / max(float(scores.std()), 1e-6)
+        probe = work.space.probe(scale * fitted.weights[:-1], scale * fitted.weights[-1])
+        for opinion, factor in added:
+            probe = probe.plus(opinion, scale * factor * _coded(np.arange(classes), classes))
         return probe
 
     def _supervised(self, data: TrainingSet, work: _Prepared) -> tuple[_Scorer, dict[str, float]]:
@@ -197,19 +212,14 @@ class ViewRegression(FewShotMethod):
         return total.standardised(), notes
 
     def _under_unknown_shares(
-        self, start: _Scorer, data: TrainingSet, work: _Prepared
+        self, start: _Scorer, data: TrainingSet, work: _Prepared, several: float
     ) -> tuple[_Scorer, float]:
         """Weigh two labelings: one that leaves the shares free, and one that holds them fixed.
 
         They are held at what the random labels say, and without those at even shares. Returns the
         mixture, and the second labeling's weight in it.
         """
-        flat, error = flatness(start.scores)
-        even = float(np.clip((flat / error - 1) / 2, 0, 1))  # from one standard error to three
-        # Self-training would split a class that dwarfs the others. There is none such if the
-        # scores are flat, or if no class comes near half of the predictions.
-        largest = np.bincount(start.scores.argmax(1)).max() / len(start.scores)
-        several = float(np.clip(max(even, 2 - 4 * largest), 0, 1))
+        even = _looks_even(start.scores)
         free = self._refined(start, data, work, None) * several + start * (1 - several)
         counts = np.bincount(data.labels[data.random_labels], minlength=len(data.classes))
         chosen = (
@@ -261,6 +271,20 @@ class ViewRegression(FewShotMethod):
             clustered = (cosines * spread).shifted(start.scores.mean(0))
             current = held(clustered * part + start * (1 - part))
         return current
+
+
+def _looks_even(scores: np.ndarray) -> float:
+    flat, error = flatness(scores)
+    return float(np.clip((flat / error - 1) / 2, 0, 1))  # from one standard error to three
+
+
+def _several_large(scores: np.ndarray) -> float:
+    """From 0 to 1: how plainly no class dwarfs the others. Self-training would split such a one.
+
+    There is none such if the scores are flat, or if no class comes near half of the predictions.
+    """
+    largest = np.bincount(scores.argmax(1)).max() / len(scores)
+    return float(np.clip(max(_looks_even(scores), 2 - 4 * largest), 0, 1))
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

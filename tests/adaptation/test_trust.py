@@ -30,8 +30,14 @@ def test_sample_labels_train_and_measure():
     found = [farfield.adapt(SOURCE, TARGET, drawn(80, seed)) for seed in range(12)]
     trained = farfield.adapt(SOURCE, TARGET, drawn(80, 0, "train"))
     assert trained.accuracy is None and found[0].metrics()["sample_labels"] == 80
-    right = [(each.predictions["class"] == TRUTH).mean() for each in (found[0], trained)]
-    assert min(right) > (farfield.adapt(SOURCE, TARGET).predictions["class"] == TRUTH).mean()
+    turned = np.roll(list("abcd"), 1)[np.searchsorted(list("abcd"), TRUTH)]  # Only labels can tell.
+    right = [
+        (
+            farfield.adapt(SOURCE, TARGET, drawn(80, 0, why, turned)).predictions["class"] == turned
+        ).mean()
+        for why in ("sample", "check")
+    ]
+    assert right[0] > 0.7 and right[1] < 0.2
     true = np.array([(each.model.predict(FRESH)["class"] == FRESH_TRUTH).mean() for each in found])
     assert np.mean([each.accuracy.value for each in found]) == pytest.approx(true.mean(), abs=0.03)
     assert (

@@ -173,7 +173,11 @@ class ViewRegression(FewShotMethod):
         wanted = alone and several and self.settings.rounds
         if wanted and (second := data.once(_second_opinion, label_free=True)):
             shots = (data.labels[data.is_target] != UNLABELED).sum() / classes
-            factor = several / (1 + shots) ** 2 / (second[1].std() + 1e-9)
+            # If the two often differ, the target's clusters may be something else than its classes.
+            agreement = (scores.argmax(1) == second[1].argmax(1)).mean()
+            factor = (
+                several * max(0, 2 * agreement - 1) / (1 + shots) ** 2 / (second[1].std() + 1e-9)
+            )
             added, scores = [(second[0], factor)], scores + factor * second[1]
         scale = SHARPNESS / max(float(scores.std()), 1e-6)
         probe = work.space.probe(scale * fitted.weights[:-1], scale * fitted.weights[-1])

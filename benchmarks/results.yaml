@@ -78,7 +78,7 @@ clda_office:
     recipe: pretrained
     clda.source: all
     clda.target: all
-    clda.methods: [pooled, s_plus_t, mme, clda, farfield, auto]
+    clda.methods: [pooled, s_plus_t, mme, clda, farfield]
     amkl.methods: [fr]
   variants:
     "0": {clda.shots: 0, clda.validation_shots: 0}
@@ -99,7 +99,7 @@ office_lists:
   params:
     images: DATA/office31.zip
     recipe: pretrained
-    clda.methods: [pooled, s_plus_t, mme, clda, farfield, auto]
+    clda.methods: [pooled, s_plus_t, mme, clda, farfield]
     amkl.methods: []
     clda.lists.labeled: DATA/lists/labeled_target_images_amazon_3.txt
     clda.lists.unlabeled: DATA/lists/unlabeled_target_images_amazon_3.txt
@@ -110,12 +110,14 @@ office_lists:
   tables:
     office_lists: {<<: *targets, columns: ["{source} → {target}", Mean]}
 
-adapt_office: {command: "benchmarks.adaptation DATA/office31.zip amazon:webcam dslr:amazon webcam:dslr"}
-adapt_pacs:
-  command: >-
-    benchmarks.adaptation DATA/pacs.zip photo:sketch art_painting:cartoon sketch:art_painting
-    cartoon:photo sketch:cartoon cartoon:sketch
-adapt_elpv: {command: "benchmarks.adaptation DATA/elpv.zip mono:poly poly:mono"}
+shifts: {command: benchmarks.shifts DATA/ shifts}
+photographs: {command: benchmarks.shifts DATA/ photographs}
+settings: {command: benchmarks.shifts DATA/ settings}
+starts: {command: benchmarks.starts DATA/}
+promises: {command: benchmarks.trust DATA/ promises}
+drift: {command: benchmarks.trust DATA/ drift}
+unfamiliar: {command: benchmarks.trust DATA/ unfamiliar}
+shortcuts: {command: benchmarks.shortcuts DATA/}
 
 clips:
   stage: amkl

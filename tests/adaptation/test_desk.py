@@ -326,11 +326,11 @@ def test_the_stages_labels_go_where_dvc_does_not_empty(page, folders, tmp_path):
 
 
 def test_a_sitting_refuses_what_would_lock_it_and_ends_with_the_later_settings(folders, tmp_path):
-    labels = {0: "cat", 1: "owl", 3: "cat"}
-    farfield.adapt(None, folders[1], labels, backbone="hog").save(tmp_path)
+    labels, target = {0: "cat", 1: "owl", 3: "cat"}, folders[1] / "2026"
+    farfield.adapt(None, target, labels, backbone="hog").save(tmp_path)
     sitting = Sitting(tmp_path)
     with pytest.raises(farfield.FarfieldError, match="needs the class"):
         sitting.change({1: Label("")})
-    farfield.adapt(None, folders[1], backbone="hog", earlier=tmp_path, accuracy=0.9).save(tmp_path)
+    farfield.adapt(None, target, backbone="hog", earlier=tmp_path, accuracy=0.9).save(tmp_path)
     sitting.finish()
     assert "review" in (tmp_path / "predictions.csv").read_text("utf-8")

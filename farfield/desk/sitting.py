@@ -193,6 +193,8 @@ class Sitting:
         return result.summary
 
     def finish(self) -> list[str]:
+        if self.closed:  # The page's Finish has saved already, and the server asks as it stops.
+            return self.result.summary
         with self._fitting, self._changed:
             if Memory.read(self.folder).call not in (None, self.memory.call):
                 self._open()  # `adapt` has run meanwhile, and its settings are the later ones.

@@ -332,5 +332,7 @@ def test_a_sitting_refuses_what_would_lock_it_and_ends_with_the_later_settings(f
     with pytest.raises(farfield.FarfieldError, match="needs the class"):
         sitting.change({1: Label("")})
     farfield.adapt(None, target, backbone="hog", earlier=tmp_path, accuracy=0.9).save(tmp_path)
-    sitting.finish()
-    assert "review" in (tmp_path / "predictions.csv").read_text("utf-8")
+    summary = sitting.finish()
+    assert "review" in (file := tmp_path / "predictions.csv").read_text("utf-8")
+    written = file.stat().st_mtime_ns
+    assert sitting.finish() == summary and file.stat().st_mtime_ns == written

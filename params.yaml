@@ -22,10 +22,11 @@ udg:  # a domain never seen
   draws: 3
   finetune: false
   finetune_draws: 1  # also for erm: each draw trains a whole network
-  bank: {temperature: 0.02, learning_rate: 3, momentum: 0.9}
+  bank: {temperature: 0.1, learning_rate: 3, momentum: 0.9}  # the published 0.02 collapses in long runs
   # For all methods but farfield. One listed as NAME_matched takes farfield's instead.
   conditions: {edges: false, colour: 0, bend: 0, soften: 0, keep_projector: false}
-  farfield: {edges: true, colour: 0.3, bend: 0.15, soften: 1.5, neighbours: 0, keep_projector: true}
+  farfield:
+    {edges: true, colour: 0.3, bend: 0.15, soften: 1.5, keep_projector: true, loss: darling, neighbours: 0}
   export: auto
 
 clda:  # a few labeled target images
@@ -206,4 +207,39 @@ recipes:
       optimizer: adamw
       learning_rate: 0.001
       backbone_rate: 0.01
+      weight_decay: 0.01
+
+  tuned:  # DINOv2's last blocks train, on tokens that the others give once
+    backbone: facebook/dinov2-small
+    weights: pretrained
+    clda_backbone: null
+    clda_weights: null
+    frozen: false
+    trained_blocks: 2
+    image_size: 224
+    augment: {crop: 0.5, rotation: 0, flip: true, jitter: 0.4, hue: 0.1, grey: 0.2, blur: 0.5}
+    pretrain:
+      steps: 100
+      batch_size: 32
+      optimizer: adamw
+      learning_rate: 0.002
+      backbone_rate: 0.05
+      weight_decay: 0.01
+      negatives: 256
+      key_momentum: 0.9
+      projector_width: 512
+    supervised:
+      steps: 100
+      batch_size: 32
+      optimizer: adamw
+      learning_rate: 0.002
+      backbone_rate: 0.05
+      weight_decay: 0.01
+    adapt:
+      steps: 100
+      batch_size: 8
+      unlabeled_batch_size: 16
+      optimizer: adamw
+      learning_rate: 0.002
+      backbone_rate: 0.05
       weight_decay: 0.01

@@ -1,6 +1,6 @@
 """Does DARLING beat MoCo where the domain is the easiest cue?
 
-python -m benchmarks.darling [BANK_TEMPERATURE]    # with one: DARLING alone, at the longest length
+python -m benchmarks.darling [BANK_TEMPERATURE STEPS]    # with them: DARLING alone
 """
 
 import sys
@@ -21,6 +21,7 @@ from farfield.datasets.digits import load_mnist
 from farfield.report.tables import plus_minus
 
 SIDE, DOMAINS, HELD_OUT = 16, 10, ["8", "9"]
+PUBLISHED = 0.02  # the bank's temperature
 STEPS, SEEDS, METHODS = (100, 300, 900), (0, 1, 2), ("moco", "darling")
 
 
@@ -56,10 +57,10 @@ def run(data: tuple, method: str, steps: int, seed: int, bank: dict) -> pd.DataF
     return found.scores.query("evaluation == 'linear'").assign(steps=steps, domain_classifier=read)
 
 
-def main(temperature: str | None = None) -> None:
+def main(temperature: str | None = None, length: str = "900") -> None:
     data, wanted = striped_digits(), [*product(METHODS, STEPS[::-1]), ("random", 0)]
-    bank = {"temperature": temperature} if temperature else {}
-    wanted = [("darling", STEPS[-1])] if temperature else wanted
+    bank = {"temperature": temperature or PUBLISHED}
+    wanted = [("darling", int(length))] if temperature else wanted
     jobs = [
         partial(run, data, method, steps, seed, bank) for method, steps in wanted for seed in SEEDS
     ]

@@ -1,10 +1,9 @@
 """One method's pretraining on PACS under a recipe of params.yaml, with no DVC around it.
 
-python -m benchmarks.recipes PACS RECIPE METHOD STEPS [--bank TEMPERATURE] [--seed N]
+python -m benchmarks.recipes PACS RECIPE METHOD STEPS [--bank TEMPERATURE...] [--seed N]
 """
 
 import argparse
-import json
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 import torch
 import yaml
 
-from benchmarks.measuring import timed
+from benchmarks.markdown import markdown
 from farfield.core.files import user_cache
 from farfield.core.methods import find_method
 from farfield.core.parallel import cluster, keep_freed_memory
@@ -41,7 +40,7 @@ def decoded(name: str, size: int) -> tuple[pd.DataFrame, np.ndarray]:
     return manifest, np.load(file, "r")
 
 
-def measure(arguments: argparse.Namespace) -> dict[str, object]:
+def measure(arguments: argparse.Namespace, temperature: float) -> dict[str, object]:
     recipe, seed = Recipe(**PARAMS["recipes"][arguments.recipe]), arguments.seed
     recipe = recipe.but(pretrain=recipe.pretrain.but(steps=max(1, arguments.steps)))
     manifest, pixels = decoded(arguments.pacs, recipe.image_size)
@@ -51,23 +50,21 @@ def measure(arguments: argparse.Namespace) -> dict[str, object]:
     design = fetch_encoder(recipe.backbone, "scratch", recipe.image_size).architecture
     images = Images(pixels, design, recipe.backbone, recipe, runtime)
     split = Split(make_split(manifest, "all_correlated", [arguments.held_out], seed))
-    bank = {"temperature": arguments.bank} if arguments.bank else {}
-    method = find_method("udg", arguments.method, {"udg": {"bank": bank}})
-    found, trained = vars(arguments).copy(), None
+    method = find_method("udg", arguments.method, {"udg": {"bank": {"temperature": temperature}}})
+    found: dict[str, object] = {"bank temperature": str(temperature)}
+    trained = None
     if method.pretrains:
         data = Unlabeled(pixels, split.rows("unlabeled"), split.domain_numbers("unlabeled"))
         run = Pretraining(data, recipe, PARAMS["tau"], seed, runtime)
-        found["seconds"], (trained, history) = timed(
-            lambda: method.pretrain(images.start(seed), run)
-        )
+        trained, history = method.pretrain(images.start(seed), run)
         log = pd.DataFrame(history)
-        tenths = log.groupby(np.arange(len(log)) * 10 // len(log)).mean().round(2)
-        found["loss"] = tenths["loss"].tolist()
-        found["live"] = tenths.filter(like="live").min(axis=1).dropna().tolist()
+        last = log.tail(max(1, len(log) // 10))
+        found["live negatives"] = last.filter(like="live").mean(axis=None)
     keys = {"setting": "all_correlated", "held_out": arguments.held_out, "seed": seed}
     scored = score_encoder(method, trained, images, split, Udg(), keys, "")
     summary = summarise(scored.table)["summary"].query("evaluation == 'linear'")
-    return found | {f"{row.fraction:g}%": round(row.accuracy, 1) for row in summary.itertuples()}
+    scores = {f"{row.fraction:g}%": row.accuracy for row in summary.itertuples()}
+    return found | scores | {"domain probe": scored.table["domain_probe"].mean()}
 
 
 if __name__ == "__main__":
@@ -75,9 +72,11 @@ if __name__ == "__main__":
     for name in ("pacs", "recipe", "method"):
         parser.add_argument(name)
     parser.add_argument("steps", type=int)
-    parser.add_argument("--bank", type=float)
+    parser.add_argument("--bank", type=float, nargs="+", default=[Udg().bank.temperature])
     parser.add_argument("--held-out", default="cartoon")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="auto")
     keep_freed_memory()
-    print(json.dumps(measure(parser.parse_args())))
+    given = parser.parse_args()
+    rows = pd.DataFrame([measure(given, temperature) for temperature in given.bank])
+    print(markdown(rows.set_index("bank temperature")))

@@ -9,13 +9,12 @@ udg_digits:
     udg.settings: [all_correlated]
     udg.test_domains: [blended, uci]
     udg.fractions: [1, 10]
-    udg.methods: [moco, darling, darling_matched, farfield]
+    udg.methods: [moco, darling, farfield]
     udg.baselines: [random, random_matched, hog]
-    udg.farfield.neighbours: 0
     seeds: [0, 1, 2]
   variants:
     "": {}
-    ", `neighbours=1`": {udg.methods: [farfield], udg.baselines: [], udg.farfield.neighbours: 1}
+    ", `loss=simclr`": {udg.methods: [farfield], udg.baselines: [], udg.farfield.loss: simclr}
   tables:
     udg_digits_domains:
       file: draws
@@ -31,7 +30,10 @@ udg_digits:
       value: accuracy
 
 darling: {command: benchmarks.darling}
-darling_warm: {command: benchmarks.darling 0.1}
+darling_warm: {command: benchmarks.darling 0.1 900}
+darling_pacs: {command: benchmarks.recipes DATA/pacs.zip quick darling 6000 --bank 0.02 0.1}
+tuned_few_shot: {command: benchmarks.last_blocks DATA/ few_shot}
+tuned_unseen: {command: benchmarks.last_blocks DATA/ unseen}
 
 udg_pacs:
   stage: udg

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import farfield
-from farfield.core.errors import FarfieldError, check_onnx
+from farfield.core.errors import FarfieldError, OutOfMemory, check_onnx, needing_memory, some_of
 
 # Each command imports what it needs itself, since pandas takes a second and torch several.
 _DEVICES = "auto, cpu, cuda, cuda:N or mps"
@@ -31,6 +31,14 @@ def __getattr__(name: str) -> Any:
     if name not in _FORMER:
         raise AttributeError(f"module 'farfield.cli' has no attribute {name!r}")
     return getattr(import_module(_FORMER[name]), name)
+
+
+def _print_table(table: Any, digits: int = 6) -> None:
+    from farfield.core.files import writing
+    from farfield.core.tables import to_csv
+
+    with writing(Path("standard output")):
+        print(to_csv(table, digits), end="", flush=True)
 
 
 def _init(arguments: argparse.Namespace) -> None:
@@ -91,7 +99,6 @@ def _label(arguments: argparse.Namespace) -> None:
 
 
 def _timeline(arguments: argparse.Namespace) -> None:
-    from farfield.core.tables import to_csv
     from farfield.datasets.inputs import open_inputs
     from farfield.timelines.events import timeline
     from farfield.timelines.outputs import write_picture, write_vtt
@@ -108,9 +115,9 @@ def _timeline(arguments: argparse.Namespace) -> None:
     try:
         events = timeline(farfield.load(arguments.model, arguments.device), videos, **options)
     except farfield.UnreadableFilesError as error:
-        sys.stdout.write(to_csv(error.predictions, digits=10))
+        _print_table(error.predictions, digits=10)
         raise
-    sys.stdout.write(to_csv(events.round({"score": 4}), digits=10))
+    _print_table(events.round({"score": 4}), digits=10)
     if arguments.vtt:
         write_vtt(arguments.vtt, events)
     if arguments.picture:
@@ -203,13 +210,12 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    from farfield.core.tables import to_csv
 
     model = farfield.load(arguments.model, arguments.device)
     try:
-        sys.stdout.write(to_csv(model.predict(arguments.files)))
+        _print_table(model.predict(arguments.files))
     except farfield.UnreadableFilesError as error:
-        sys.stdout.write(to_csv(error.predictions))
+        _print_table(error.predictions)
         raise
 
 
@@ -259,7 +265,9 @@ def _parser() -> argparse.ArgumentParser:
         init.add_argument(
             f"--{key}", metavar="DATA", help=f"the {key} to compare on: a path or name"
         )
-    init.add_argument("--recipe", choices=["quick", "paper", "pretrained"], help="default: quick")
+    init.add_argument(
+        "--recipe", choices=["quick", "paper", "pretrained", "tuned"], help="default: quick"
+    )
     init.set_defaults(run=_init)
 
     upgrade = commands.add_parser("upgrade", help="bring an older project up to date")
@@ -300,6 +308,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _inputs_of(arguments: argparse.Namespace) -> str:
+    named = [name for key in ("data", "files", "videos") for name in vars(arguments).get(key) or ()]
+    return some_of(named, 3) if arguments.run is not _init and named else "this command"
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     arguments, rest = (parser := _parser()).parse_known_args(argv)
     if rest and ("data" not in arguments or any(word.startswith("-") for word in rest)):
@@ -314,6 +327,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("farfield").setLevel(logging.INFO)
     try:
-        arguments.run(arguments)
-    except (FarfieldError, OSError) as error:
+        with needing_memory(_inputs_of(arguments), "give fewer files at a time"):
+            arguments.run(arguments)
+    except (FarfieldError, OSError, OutOfMemory) as error:
         sys.exit(f"error: {error}")

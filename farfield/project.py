@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from farfield.core.errors import FarfieldError
-from farfield.core.files import read_json, read_text, remove, write_json, write_text
+from farfield.core.files import make_folder, read_json, read_text, remove, write_json, write_text
 
 TEMPLATE = (
     "dvc.yaml",
@@ -70,7 +70,7 @@ def create_project(folder: Path, recipe: str | None = None, **data: str) -> None
         raise FarfieldError(f"{folder} is not empty: name a new folder")
     if not shutil.which("git"):
         raise FarfieldError("git is needed, and was not found")
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
 
     def run(*command: str, check: bool = True) -> bool:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)

@@ -27,6 +27,10 @@ class Backbone:
         return self.folder / paths.BACKBONE_WEIGHTS
 
     @property
+    def tokens(self) -> Path:
+        return self.folder / "tokens.npy"
+
+    @property
     def pretrained(self) -> bool:
         return self.weights.exists()
 
@@ -40,4 +44,5 @@ class Backbone:
             partial(load_encoder, self.weights),
             np.load(self.folder / "features.npy", "r"),
         )
-        return Images(pixels, load, about["name"], recipe, runtime, features)
+        tokens = np.load(self.tokens, "r") if self.tokens.exists() else None
+        return Images(pixels, load, about["name"], recipe, runtime, features, tokens)

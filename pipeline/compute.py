@@ -73,7 +73,7 @@ def run_on_cores(jobs: Sequence[Callable[[], Result]], params: Params) -> list[R
         choose_device(params.device).type != "cpu"
         or torch.cuda.is_initialized()  # by the trial of a GPU, and it does not survive a fork
         or ranks.world_size() > 1
-        or (recipe.image_size >= LARGE_IMAGES and not recipe.frozen)
+        or (recipe.image_size >= LARGE_IMAGES and not (recipe.frozen or recipe.trained_blocks))
     )
     workers = 1 if alone else max(1, min(cores, len(jobs)))
     threads = max(1, cores // workers // ranks.local_size())

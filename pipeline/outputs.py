@@ -1,5 +1,6 @@
 """Writing what a line hands to the user: metrics, detail tables, curves and a model."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,8 @@ from farfield.core.files import atomic_folder, write_json
 from farfield.core.storage import read_description
 from farfield.core.tables import write_table
 from pipeline import paths
+
+log = logging.getLogger(__name__)
 
 
 def write_results(line: str, metrics: Mapping, tables: Mapping[str, pd.DataFrame]) -> None:
@@ -28,8 +31,8 @@ def write_plot(name: str, table: pd.DataFrame, panel: str, series: str, x: str, 
 
 
 @contextmanager
-def exporting(line: str) -> Iterator[Path]:
-    """Yield the file to save the line's model in, then write about.json beside it."""
+def exporting(line: str, selection: pd.DataFrame | None = None) -> Iterator[Path]:
+    """Yield the file to save the selected method's model in, then write about.json beside it."""
     with atomic_folder(paths.MODELS / line) as folder:
         model = folder / "model.safetensors"
         yield model
@@ -37,4 +40,7 @@ def exporting(line: str) -> Iterator[Path]:
         if model.exists():
             description = read_description(model)
             about = description["about"] | {"classes": description["classes"]}
+            if selection is not None:
+                about["chosen_by"] = selection["rule"][0]
+                log.info("%s: exported %s, by %s", line, about["method"], about["chosen_by"])
         write_json(folder / "about.json", about)

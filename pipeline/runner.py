@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import FarfieldError, OutOfMemory, needing_memory
 from farfield.core.parallel import keep_freed_memory
 from pipeline.params import load_params
 
@@ -20,13 +20,14 @@ def run_stage(main: Callable[..., None]) -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     keep_freed_memory()
     start = time.perf_counter()
+    stage = " ".join([Path(sys.argv[0]).stem, *sys.argv[1:]])
     try:
-        main(load_params(), *sys.argv[1:])
-    except (FarfieldError, OSError) as error:
+        with needing_memory(f"the stage {stage}", "lower compute.workers"):
+            main(load_params(), *sys.argv[1:])
+    except (FarfieldError, OSError, OutOfMemory) as error:
         sys.exit(f"error: {error}")
-    except (MemoryError, BrokenExecutor):
+    except BrokenExecutor:
         sys.exit("error: a process ran out of memory or was killed: lower compute.workers")
     gc.freeze()  # The last collection, at exit, would take a second and free nothing of use.
     if (seconds := time.perf_counter() - start) >= 1:
-        stage = " ".join([Path(sys.argv[0]).stem, *sys.argv[1:]])
         logging.getLogger(__name__).info("%s took %.1f s", stage, seconds)

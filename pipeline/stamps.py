@@ -20,8 +20,8 @@ from pipeline.params import Params
 from pipeline.users_files import digest_of_data, digest_of_domain, digest_of_paths, located
 
 _PAIRS = "seed seeds {0}.source {0}.target {0}.shots"
-_BACKBONE = "device recipe.backbone recipe.weights"
-_TRAINING = "device recipe.frozen recipe.augment"
+_BACKBONE = "device recipe.backbone recipe.weights recipe.trained_blocks"
+_TRAINING = "device recipe.frozen recipe.trained_blocks recipe.augment"
 _SCORING = f"{_TRAINING} recipe.supervised udg.fractions udg.draws udg.finetune udg.finetune_draws"
 # `recipe.` stands for the chosen recipe. A method's own settings come with the method.
 KEYS = {
@@ -48,7 +48,8 @@ KEYS = {
     "illustrate_clips": "",
     "features": "features seed seeds precomputed",
     "deploy": "deploy seed device skip_unreadable",
-    "report": "tau seed seeds images videos features video.backbone recipe recipe.frozen",
+    "report": "tau seed seeds images videos features video.backbone recipe recipe.frozen"
+    " udg.fractions",
 }
 
 
@@ -89,6 +90,8 @@ def stamp_of(params: Params, stage: str, methods: list[Method]) -> dict[str, Any
     # Dots in `recipe.frozen` lead into the chosen recipe, and `recipe` alone is its name.
     inside = values | {"recipe": values["recipes"][params.recipe]}
     keys = KEYS.get(stage, KEYS.get(module, "")).split()
+    if module == "prepare_backbone" and params.chosen_recipe.trained_blocks:
+        keys.append("recipe.augment")  # It keeps the tokens of augmented views.
     return {
         "params": {
             k: values.get(k) if k in values else reduce(dict.__getitem__, k.split("."), inside)

@@ -1,12 +1,16 @@
 """Small data and settings that several test files use."""
 
+import atexit
 import os
 import re
 import subprocess
 import sys
+import tempfile
+from functools import cache
 from itertools import product
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pandas as pd
@@ -25,6 +29,7 @@ from farfield.networks.backbones import fetch_encoder
 from farfield.networks.encoders import seeded, weights_of
 from farfield.networks.training import Runtime
 from farfield.udg.pretrain import Pretraining, PretrainingMethod
+from tests import warm
 
 ROOT = Path(__file__).parent.parent
 SEEDS = st.integers(0, 2**31)
@@ -44,6 +49,18 @@ def unit(*shape, seed):
 def tiny_encoder(seed=0):
     with seeded(seed):
         return fetch_encoder("small_cnn", "scratch", 16)
+
+
+def tiny_dinov2(folder):
+    """Three blocks for 16 px, saved as the hub would."""
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "mlp_ratio": 1}
+    config = transformers.Dinov2Config(**sizes, image_size=16, patch_size=4, initializer_range=0.2)
+    with seeded("dinov2"):
+        transformers.Dinov2Model(config).save_pretrained(folder)
+    transformers.BitImageProcessor().save_pretrained(folder)
+    return folder
 
 
 def noise_images(count, seed=0, size=16):
@@ -100,6 +117,24 @@ def swinging(direction, seed=0, frames=20):
     return np.repeat((90 * texture + 160 * square)[..., None], 3, axis=3)
 
 
+def film(path, frames, times=None, sound=0, **options):
+    """H.264 at 25 frames a second, at these `times`, beside `sound` seconds of silence."""
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream("libx264", 25, options={"crf": "12"} | options)
+        stream.height, stream.width = frames[0].shape[:2]
+        if sound:
+            track = file.add_stream("pcm_s16le", 8000, layout="mono")
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * sound), "i2"), "s16", "mono")
+            silence.sample_rate, silence.pts = 8000, 0
+            file.mux(track.encode(silence))
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels.astype(np.uint8), "rgb24")
+            frame.pts = number if times is None else round(25 * times[number])
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
 def write_clips(root, each=4):
     events = {"across": (1, 0), "upright": (0, 1)}
     for seed, (domain, event, n) in enumerate(product(("home", "web"), events, range(each))):
@@ -120,10 +155,23 @@ def environment():
     return os.environ | identity | {"PATH": path, "PYTHONPATH": str(ROOT)}
 
 
+@cache
+def warm_folder():
+    folder = tempfile.TemporaryDirectory()
+    server = warm.start(Path(folder.name))
+    atexit.register(lambda: (server.communicate(), folder.cleanup()))
+    return folder.name
+
+
 def run(*command, cwd=ROOT, succeeds=True):
-    done = subprocess.run(
-        list(map(str, command)), cwd=cwd, env=environment(), capture_output=True, text=True
-    )
+    """On Linux, `dvc`, its stages and `python -m` start from tests/warm.py."""
+    command, variables = list(map(str, command)), environment()
+    if sys.platform == "linux" and (command[0] == "dvc" or command[:2] == [sys.executable, "-m"]):
+        variables["PATH"] = f"{warm_folder()}{os.pathsep}{variables['PATH']}"
+        command = (
+            ["python", "-P", "-m", *command] if command[0] == "dvc" else ["python", *command[1:]]
+        )
+    done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
     assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
     return done
 

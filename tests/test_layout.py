@@ -19,7 +19,8 @@ LAYERS = [
     {"models"},
     {"adaptation"},
     {"desk", "timelines"},
-    {"experiments", "report"},
+    {"experiments"},
+    {"report"},
 ]
 
 

@@ -1,10 +1,8 @@
 """Fitting one few-shot method on all that the user has, and making a model of it."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,22 +10,16 @@ from scipy.special import softmax
 
 from farfield.adaptation.domains import Domains
 from farfield.adaptation.promises import HeldOut, Promises
+from farfield.adaptation.tuning import MOST_FOR_TUNING, Tuning, runtime_of
 from farfield.adaptation.wishes import Wishes
 from farfield.core.errors import FarfieldError
 from farfield.core.methods import KERNEL, find_method, method_files
-from farfield.core.settings import AdaptationSchedule, Augmentation, Recipe
-from farfield.datasets.images import read_picture
-from farfield.datasets.inputs import Inputs
+from farfield.core.settings import AdaptationSchedule, Recipe
 from farfield.datasets.training_set import UNLABELED, Head, TrainingSet
 from farfield.features.featurizer import Featurizer
-from farfield.features.pixels import Images
-from farfield.features.representations import Features
 from farfield.methods.auto import ViewRegression
 from farfield.methods.bases.few_shot import FewShotMethod, fit_head, input_kind
 from farfield.models.features import FeatureModel
-from farfield.networks.classifiers import Classifier
-from farfield.networks.embedding import run_network
-from farfield.networks.training import Runtime
 from farfield.shallow.neighbours import at_most, at_most_each
 from farfield.trust.accuracy import Accuracy
 from farfield.trust.calibration import FEWEST_TO_CALIBRATE, fit_temperature, held_out_logits
@@ -38,12 +30,6 @@ ON_FEATURES = Recipe(
     adapt=AdaptationSchedule(
         steps=400, batch_size=24, unlabeled_batch_size=96, learning_rate=0.001, weight_decay=0.01
     )
-)
-FINE_TUNING = Recipe(
-    augment=Augmentation(crop=0.5, rotation=0, flip=True),
-    adapt=ON_FEATURES.adapt.but(
-        steps=200, batch_size=8, unlabeled_batch_size=16, backbone_rate=0.01
-    ),
 )
 _MOST_FOR_KERNELS = 2000, 4000  # source and unlabeled target samples
 _RANDOM_TO_CALIBRATE = 20
@@ -92,17 +78,19 @@ def fit_model(
         raise FarfieldError(
             f"{method.name} needs some target samples with labels, and some without"
         )
-    places, logits, temperature = np.zeros(0, int), np.zeros((0, len(data.classes))), 1.0
-    if tuple(method.needs) == ("pixels",):
-        model, data = _fine_tune(method, data, featurizer, domains.everything)
-        seen = data
+    on_pixels = tuple(method.needs) == ("pixels",)
+    on_distances = not on_pixels and input_kind(method, data.samples) == "distances"
+    most = MOST_FOR_TUNING if on_pixels else _MOST_FOR_KERNELS if on_distances else None
+    seen = _thinned(data, *most) if most else data
+    names = pd.Series(groups, dtype=object).reindex(seen.rows).to_numpy()
+    if on_pixels:
+        with Tuning.of(method, seen, featurizer, domains.everything) as tuning:
+            places, logits = held_out_logits(method, tuning.data, names)
+            model, data = tuning.fit(data)
     else:
-        on_distances = input_kind(method, data.samples) == "distances"
-        seen = _thinned(data) if on_distances else data
         model = FeatureModel.of(featurizer, fit_head(method, seen), data.samples, data.classes, {})
-        names = pd.Series(groups, dtype=object).reindex(seen.rows).to_numpy()
         places, logits = held_out_logits(method, seen, names)
-        temperature = _KERNEL_TEMPERATURE if on_distances else 1.0
+    temperature = _KERNEL_TEMPERATURE if on_distances else 1.0
     rows = seen.rows[places]
     held = HeldOut(rows, seen.labels[places], logits, np.isin(rows, data.rows[data.random_labels]))
     # Suggested labels are harder than the rest, so random ones calibrate if there are enough.
@@ -113,7 +101,7 @@ def fit_model(
     held = replace(held, scores=softmax(logits / temperature, axis=1))
     promises = Promises.keep(held, data.classes, wishes.recall_of(data.classes), wishes.accuracy)
     model.temperature, model.familiarity = temperature, Familiarity.fit(data)
-    model.thresholds, model.device = promises.thresholds, _runtime(data).device
+    model.thresholds, model.device = promises.thresholds, runtime_of(data).device
     target = data.rows[data.is_target]
     some = model.chosen(model.scores(data.samples.views, at_most(target, 2000, data.seed)))
     shares = np.bincount(some, minlength=len(data.classes)) / len(some)
@@ -121,9 +109,8 @@ def fit_model(
     return Fitted(model, data, method, held, promises)
 
 
-def _thinned(data: TrainingSet) -> TrainingSet:
+def _thinned(data: TrainingSet, most_source: int, most_unlabeled: int) -> TrainingSet:
     source, unlabeled = np.flatnonzero(~data.is_target), np.flatnonzero(data.labels == UNLABELED)
-    most_source, most_unlabeled = _MOST_FOR_KERNELS
     kept = np.r_[
         source[
             at_most_each(data.labels[source], max(5, most_source // len(data.classes)), data.seed)
@@ -132,31 +119,3 @@ def _thinned(data: TrainingSet) -> TrainingSet:
         at_most(unlabeled, most_unlabeled, data.seed),
     ]
     return data.pick(kept)
-
-
-def _runtime(data: TrainingSet) -> Runtime:
-    assert isinstance(data.samples, Features)
-    return data.samples.runtime or Runtime()
-
-
-def _fine_tune(
-    method: FewShotMethod, data: TrainingSet, featurizer: Featurizer, inputs: Inputs
-) -> tuple[FeatureModel, TrainingSet]:
-    """The model with its trained backbone, and the data with that backbone's features."""
-    if (encoder := featurizer.trainable()) is None:
-        raise FarfieldError(f"{method.name} needs images and a pretrained backbone")
-    size, runtime = encoder.architecture.image_size, _runtime(data)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        pixels = np.memmap(
-            Path(folder, "pixels"), np.uint8, "w+", shape=(len(inputs), size, size, 3)
-        )
-        for row in data.rows:
-            pixels[row] = read_picture(inputs.items[row], size)
-        images = Images(pixels, lambda: encoder, "", FINE_TUNING, runtime, data.samples.features)
-        network = method.fit(replace(data, samples=images))
-        if not isinstance(network, Classifier) or network.encoder is None:
-            raise FarfieldError(f"{method.name} must return a network with its encoder")
-        features = Features(
-            run_network(network.encoder, pixels, None, runtime.device), runtime=runtime
-        )
-    return FeatureModel.of_network(network, data.classes, {}), replace(data, samples=features)

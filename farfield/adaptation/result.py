@@ -26,7 +26,7 @@ from farfield.adaptation.store import TABLE, LabelStore
 from farfield.adaptation.suggesting import likely_members, most_instructive, random_sample
 from farfield.adaptation.summary import sentences
 from farfield.core.errors import FarfieldError
-from farfield.core.files import together, write_text
+from farfield.core.files import make_folder, together, write_text
 from farfield.core.tables import write_table
 from farfield.models.base import Model, PathName
 
@@ -194,7 +194,7 @@ class Adaptation:
         """
         folder, target = Path(folder).expanduser(), self._domains.target
         check_destination(folder)
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         asking = [count, check, sample]
         sample = (USUAL_SAMPLE if check is None else 0) if sample is None else sample
         most = (len(self._rows) - len(self._found.table)) // 3

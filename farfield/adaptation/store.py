@@ -17,6 +17,7 @@ from filelock import FileLock
 
 from farfield.adaptation.labels import Label, read_purpose
 from farfield.core.errors import FarfieldError
+from farfield.core.files import make_folder, writing
 from farfield.core.tables import write_table
 from farfield.datasets.class_names import KnownClasses, cell_text
 from farfield.datasets.listings import read_rows
@@ -79,8 +80,8 @@ class LabelStore:
 
     def add(self, entries: Iterable[Entry]) -> None:
         """When this returns, the entries are on the disk."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with self.lock:
+        make_folder(self.folder)
+        with writing(self.history), self.lock:
             stamp = {"version": _HISTORY_VERSION, "time": f"{datetime.now(UTC):%FT%TZ}"}
             added = [*self._edits(self._read_history(), keep_damaged=True), *entries]
             if not added:

@@ -13,6 +13,7 @@ from farfield.datasets.roles import Labeled, Split
 from farfield.networks.augment import drop_features, strong_view, weak_view
 from farfield.networks.classifiers import Classifier
 from farfield.networks.devices import Feed, send
+from farfield.networks.last_blocks import are_tokens, cropped_view, kept_view
 from farfield.networks.training import Runtime, Task, Terms
 
 DROPPED_FEATURES = {"weak": 0.1, "strong": 0.5}
@@ -20,7 +21,7 @@ DROPPED_FEATURES = {"weak": 0.1, "strong": 0.5}
 
 @dataclass(frozen=True)
 class FewShot:
-    """A network's training data, as rows of `inputs`: images, or a frozen backbone's features."""
+    """A network's training data, as rows of `inputs`: images, kept tokens or features."""
 
     inputs: np.ndarray
     source: Labeled
@@ -52,6 +53,8 @@ class SourcePlusTarget(Task):
         self.known = data.source.join(data.shots)
         self.feed = Feed(data.inputs, np.r_[self.known.rows, data.unlabeled], runtime.device)
         self.views = {"weak": runtime.fused(weak_view), "strong": runtime.fused(strong_view)}
+        if are_tokens(data.inputs):
+            self.views = {"weak": cropped_view, "strong": kept_view}
         self.prepare()
 
     def prepare(self) -> None:

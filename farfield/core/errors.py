@@ -1,6 +1,8 @@
 """Errors that the user can fix, shown as a message without a traceback."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from importlib.util import find_spec
@@ -21,6 +23,30 @@ class FarfieldError(ValueError):
 
 class UnfitDataError(FarfieldError):
     """The data is sound but can't serve this experiment. Others may still run."""
+
+
+class OutOfMemory(MemoryError):
+    """The message names what did not fit, and the remedy."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch has an exception for it only on CUDA. On MPS and the CPU it raises a RuntimeError."""
+    words = "out ?of ?memory|invalid buffer size|alloc_failed|allocate memory|not enough memory"
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and bool(re.search(words, repr(error), re.IGNORECASE))
+    )
+
+
+@contextmanager
+def needing_memory(what: object, remedy: str = "") -> Iterator[None]:
+    """Say what did not fit, unless something within has said so more exactly."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, OutOfMemory) or not is_out_of_memory(error):
+            raise
+        remedies = ", or ".join(filter(None, [remedy, "close other programs"]))
+        raise OutOfMemory(f"there is not enough memory for {what}: {remedies}") from error
 
 
 def check_choice(what: str, name: str, allowed: Collection[str]) -> None:

@@ -11,6 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -36,6 +37,7 @@ _COLOURS = (
     "#bcbd22",
 )
 MOST_NAMES = 25  # on one axis or in one legend
+PHONE_WIDTH = 3.4  # inches; a panel of this width is readable on a phone
 
 
 def colours_of(methods: Iterable[str]) -> dict[str, str]:
@@ -69,16 +71,36 @@ def shared_legend(figure: Figure) -> None:
 
 
 def legend_below(figure: Figure, entries: Mapping[str, Any]) -> None:
-    """In as many rows as the figure's width calls for."""
+    """In as many rows as the figure's width, and a phone's, call for."""
     width, height = figure.get_size_inches()
     column = 0.65 + 0.075 * max(map(len, entries), default=0)  # inches
-    columns = max(1, min(len(entries), int(width / column)))
+    columns = max(1, min(len(entries), int(min(width, PHONE_WIDTH) / column)))
     figure.set_size_inches(max(width, column), height + 0.2 * ((len(entries) - 1) // columns))
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
-def as_data_url(figure: Figure) -> str:
+def as_data_url(figure: Figure, part: Bbox | None = None) -> str:
     drawn = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # glyphs that only the browser has
-        figure.savefig(drawn, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(
+            drawn, format="svg", metadata={"Date": None, "Creator": None}, bbox_inches=part
+        )
     return "data:image/svg+xml;base64," + base64.b64encode(drawn.getvalue()).decode()
+
+
+def panel_urls(figure: Figure) -> list[str]:
+    """Each panel and legend as a picture of its own, so that a page can wrap them."""
+    parts = [axes for axes in figure.axes if axes.axison or axes.has_data()] + figure.legends
+    with warnings.catch_warnings(action="ignore"):
+        figure.draw_without_rendering()
+        boxes = [part.get_tightbbox() for part in parts]
+    figure.set_layout_engine("none")
+    urls = []
+    for shown, box in zip(parts, boxes, strict=True):
+        for part in parts:
+            part.set_visible(part is shown)
+        assert box is not None
+        # The margin allows for a browser's font being wider than the one measured here.
+        inches = box.transformed(figure.dpi_scale_trans.inverted())
+        urls.append(as_data_url(figure, inches.padded(0.06, 0.03)))
+    return urls

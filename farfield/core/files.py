@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,25 +19,67 @@ import psutil
 
 from farfield.core.errors import FarfieldError
 
+_NO_ROOM = "free some space, or choose a place on another disk"
+_NOT_ALLOWED = "close it in any other program, or choose a place that you may write to"
+# For the errors that only writing raises.
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOSPC: _NO_ROOM,
+    errno.EDQUOT: _NO_ROOM,
+    errno.EFBIG: "choose a disk that allows larger files, or raise the limit on their size",
+    errno.EROFS: "choose a place that you may write to",
+}
+_PARTIAL = re.compile(r"\.partial-[0-9a-f]{8}-[0-9a-f]{8}-")
+
+
+class WriteError(FarfieldError, OSError):
+    """A file could not be written. The message names it, and the remedy."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` and a remedy if writing there fails. A failure to read another file passes."""
+    try:
+        yield
+    except WriteError:
+        raise
+    except OSError as error:
+        failed = _final_name(Path(os.fsdecode(error.filename))) if error.filename else None
+        path = _final_name(path)
+        is_own = failed and (failed.is_relative_to(path) or path.is_relative_to(failed))
+        if error.errno not in _REMEDIES and not is_own:
+            raise
+        remedy = _NOT_ALLOWED if isinstance(error, PermissionError) else "choose another path"
+        raise WriteError(
+            f"{path} can't be written ({error.strerror}): {_REMEDIES.get(error.errno, remedy)}"
+        ) from error
+
+
+def make_folder(folder: Path) -> None:
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def _final_name(path: Path) -> Path:
+    """The path once its temporary names are replaced. The files of `together` move up."""
+    parts = (part for part in path.parts if not re.fullmatch(f"{_PARTIAL.pattern}~.*", part))
+    return Path(*(_PARTIAL.sub("", part) for part in parts))
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or folder, which becomes `path` only on success."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = _partial_name(path)
-    try:
-        yield partial
-        if path.is_dir() and not partial.is_dir():
-            raise FarfieldError(f"{path} is a folder: name a file")
-        if path.is_dir():
-            remove(path)
-        partial.replace(path)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise FarfieldError(f"{path} can't be written: {error.strerror}") from error
-        raise
-    finally:
-        remove(partial)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            if path.is_dir() and not partial.is_dir():
+                raise FarfieldError(f"{path} is a folder: name a file")
+            if path.is_dir():
+                remove(path)
+            partial.replace(path)
+        finally:
+            remove(partial)
 
 
 @contextmanager
@@ -50,17 +93,18 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 def together(folder: Path) -> Iterator[Path]:
     """Yield a folder to write files in. They then replace those in `folder`: all, or none."""
     remove_partials(folder)
-    new, old = _partial_name(folder / "new"), _partial_name(folder / "old")
+    new, old = _partial_name(folder / "~new"), _partial_name(folder / "~old")
     moved: list[str] = []
     try:
-        new.mkdir(parents=True)
-        old.mkdir()
-        yield new
-        # The largest goes last, and so needs no copy to go back to.
-        names = [file.name for file in sorted(new.iterdir(), key=os.path.getsize)]
-        for name in names[:-1]:
-            if (folder / name).is_file():
-                shutil.copy2(folder / name, old / name)
+        with writing(folder):
+            new.mkdir(parents=True)
+            old.mkdir()
+            yield new
+            # The largest goes last, and so needs no copy to go back to.
+            names = [file.name for file in sorted(new.iterdir(), key=os.path.getsize)]
+            for name in names[:-1]:
+                if (folder / name).is_file():
+                    shutil.copy2(folder / name, old / name)
         for name in names:
             try:
                 (new / name).replace(folder / name)
@@ -75,8 +119,8 @@ def together(folder: Path) -> Iterator[Path]:
             (old / name).replace(folder / name) if (old / name).exists() else remove(folder / name)
         raise
     finally:
-        remove(new)
-        remove(old)
+        for made in filter(Path.exists, (new, old)):
+            remove(made)
 
 
 def _partial_name(path: Path) -> Path:
@@ -144,8 +188,9 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_array(path: Path, array: np.ndarray) -> None:
-    with atomic(path) as partial:
-        np.save(partial, array, allow_pickle=False)
+    with atomic(path) as partial, partial.open("wb") as stream:
+        # Given a real file, NumPy would write by itself, and lose the cause of a failure.
+        np.lib.format.write_array(SimpleNamespace(write=stream.write), array, allow_pickle=False)
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

@@ -35,7 +35,7 @@ class Method:
     pretraining: ClassVar[bool] = False  # whether it belongs to the line `udg`
     Settings: ClassVar[type[Section]] = Section
     settings_at: ClassVar[str] = ""  # a section of params.yaml, besides `methods.<name>`
-    preference: ClassVar[int] = 0  # `export: auto` takes the highest
+    preference: ClassVar[int] = 0  # the highest wins a tie under `export: auto`
     conditions: InputView | None = (
         None  # of a network: its input view and the like, apart from its loss
     )

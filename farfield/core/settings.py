@@ -95,6 +95,8 @@ class Recipe(Section):
         A model's name or path, and "scratch", "pretrained" or a file of weights.
     frozen : bool
         Compute the backbone's features once, and train only what is above them.
+    trained_blocks : int
+        Train only this many last blocks of a pretrained DINOv2. 0 trains the whole backbone.
     image_size : int
     augment, pretrain, supervised, adapt : dict
         The augmentation and the three schedules, with the keys that params.yaml shows.
@@ -111,6 +113,7 @@ class Recipe(Section):
     clda_backbone: str | None = None
     clda_weights: str | None = None
     frozen: bool = False
+    trained_blocks: Natural = 0
     image_size: Annotated[Count, Field(ge=16, le=1024)] = 24
     augment: Augmentation = Augmentation()
     pretrain: Contrast = Contrast()
@@ -121,6 +124,8 @@ class Recipe(Section):
     def _frozen_needs_weights(self) -> Self:
         if self.frozen and self.backbone == "small_cnn" and self.weights == "scratch":
             raise ValueError("a frozen backbone needs pretrained weights")
+        if self.frozen and self.trained_blocks:
+            raise ValueError("a frozen backbone has no trained_blocks: set one of the two")
         return self
 
     def backbone_for(self, line: str) -> tuple[str, str]:
@@ -131,7 +136,7 @@ class Recipe(Section):
 
 
 class Bank(Section):
-    temperature: Positive = 0.02
+    temperature: Positive = 0.1
     learning_rate: Weight = 3
     momentum: Share = 0.9
 
@@ -156,8 +161,10 @@ class UdgIdeas(Conditions):
     colour: Weight = 0.3
     bend: Share = 0.15
     soften: Annotated[Weight, Field(le=8)] = 1.5
-    neighbours: Weight = 0
     keep_projector: bool = True
+    loss: Literal["darling", "simclr"] = "darling"
+    bank: Bank = Bank()
+    neighbours: Weight = 0  # a term of the loss `simclr`, which it therefore turns on
 
 
 class Udg(Section):

@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import FarfieldError, needing_memory
 from farfield.core.files import atomic
 
 # 2 added the checksum and the hub's names for weights, and 3 made all models one kind of file.
@@ -31,7 +31,7 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], **description: Any
     description = json.loads(json.dumps(description))  # as it will be read back
     seal = {"format_version": FORMAT_VERSION, "sha256": _checksum(packed, description)}
     header = json.dumps(seal | description, sort_keys=True)
-    with atomic(path) as partial:
+    with needing_memory(f"writing {path}"), atomic(path) as partial:
         partial.write_bytes(save(packed, metadata={"farfield": header}))
 
 
@@ -61,7 +61,8 @@ def read_description(path: Path) -> dict[str, Any]:
 def load_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
     description, checksum = _read_header(path)
     try:
-        arrays = load_file(path)
+        with needing_memory(path):
+            arrays = load_file(path)
     except (SafetensorError, TypeError, KeyError, AttributeError) as error:
         raise FarfieldError(f"{path} is damaged: {error}") from error
     if checksum is not None and checksum != _checksum(arrays, description):

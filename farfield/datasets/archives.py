@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 
 from farfield.core.errors import FarfieldError
+from farfield.core.files import writing
 from farfield.core.parallel import progress
 
 MAX_UNPACKED_BYTES = 200 * 2**30
@@ -77,6 +78,7 @@ def _inside(archive: Path, name: str) -> PurePosixPath:
 
 
 def _copy(stream: IO[bytes], destination: Path) -> None:
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with stream, destination.open("wb") as output:
-        shutil.copyfileobj(stream, output)
+    with stream, writing(destination):
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with destination.open("wb") as output:
+            shutil.copyfileobj(stream, output)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pooch
 
 from farfield.core.errors import FarfieldError
-from farfield.core.files import file_digest
+from farfield.core.files import WriteError, file_digest, writing
 
 RETRIES = 3
 
@@ -44,7 +44,10 @@ def fetch(download: Download, folder: Path) -> Path:
         retry_if_failed=RETRIES,
     )
     try:
-        store.fetch(download.name, downloader=_download)
+        with writing(path):
+            store.fetch(download.name, downloader=_download)
+    except WriteError:
+        raise
     except (OSError, ValueError) as error:
         cause = str(error).partition(". Deleted")[0]
         raise FarfieldError(f"{download.url} failed: {cause}. {by_hand}") from error

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.io import loadmat
 from scipy.sparse import issparse
 
-from farfield.core.errors import FarfieldError, check_choice, some_of
+from farfield.core.errors import FarfieldError, check_choice, needing_memory, some_of
 from farfield.core.files import fingerprint
 from farfield.datasets.class_names import class_name
 from farfield.datasets.folders import printable
@@ -63,10 +63,11 @@ def read_features(folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
     arrays: list[np.ndarray] = []
     columns: list[str] = []  # of the first table, by which the other tables are matched
     for file in files:
-        if file.suffix.lower() in (".csv", ".tsv"):
-            values, classes, columns = _read_table(file, columns)
-        else:
-            values, classes = _read_arrays(file)
+        with needing_memory(file, "store fewer samples in it"):
+            if file.suffix.lower() in (".csv", ".tsv"):
+                values, classes, columns = _read_table(file, columns)
+            else:
+                values, classes = _read_arrays(file)
         if len(bad := np.argwhere(~np.isfinite(values))):
             raise FarfieldError(
                 f"{file}: sample {bad[0, 0] + 1} has a feature that is not a finite number"

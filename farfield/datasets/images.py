@@ -51,6 +51,8 @@ def read_image(path: Path, size: int, square: bool = True) -> np.ndarray:
                 raise FarfieldError(f"more than the limit of {limit:,} pixels")
             stored.draft(None, (2 * size, 2 * size))
             return fit_image(_with_all_bits(path, stored), size, square)
+    except MemoryError as error:
+        raise FarfieldError("too large for the free memory: shrink it") from error
     except Image.DecompressionBombError as error:
         raise FarfieldError(f"more than the limit of {MAX_PIXELS:,} pixels") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:

@@ -13,7 +13,7 @@ from farfield.adaptation.keeping import Round, match_entries
 from farfield.adaptation.label_tables import GivenLabels, file_records, read_labels
 from farfield.adaptation.labels import Labels
 from farfield.adaptation.store import LabelStore
-from farfield.core.files import atomic, read_text
+from farfield.core.files import atomic, make_folder, read_text, writing
 from farfield.core.tables import to_csv
 
 
@@ -51,8 +51,8 @@ class TableBook:
         return {row: label for row, label in labels.items() if label.name}
 
     def write(self, changes: Labels) -> None:
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.file.with_name(f".{self.file.name}.lock")):
+        make_folder(self.file.parent)
+        with writing(self.file), FileLock(self.file.with_name(f".{self.file.name}.lock")):
             records = file_records(self.file, self.domains.classes) if self.file.exists() else []
             copy = self.file.with_name(f"{self.file.stem}.original{self.file.suffix}")
             if records and not copy.exists() and read_text(self.file) != self._text(records):

@@ -16,7 +16,7 @@ _LONGEST_SIDE, _MOST_FRAMES = 640, 1800  # A longer clip's start is enough to la
 def write_webm(clip: Path, path: Path) -> None:
     seconds = clip_seconds(clip)
     with open_video(clip, MAX_FRAME_PIXELS) as video:
-        rate = min(120, max(1, round(sum(1 for _ in video.packets()) / seconds)))
+        rate = min(120, max(1, round(sum(1 for _ in video.times()) / seconds)))
     with (
         open_video(clip, MAX_FRAME_PIXELS) as video,
         atomic(path) as partial,

@@ -29,6 +29,7 @@ from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.models.base import Model
 from farfield.networks.backbones import fetch_encoder
 from farfield.networks.devices import choose_device
+from farfield.networks.kept_tokens import KEPT_VIEW
 from farfield.networks.training import Runtime
 from farfield.udg.summary import summarise
 
@@ -262,7 +263,9 @@ def _represent(
         )
     encoder = fetch_encoder(*recipe.backbone_for(line), samples.shape[1])
     backbone = (lambda: encoder) if encoder.architecture.pretrained else encoder.architecture
-    return Images(samples, backbone, recipe.backbone_for(line)[0], recipe, runtime)
+    return Images(
+        samples, backbone, recipe.backbone_for(line)[0], recipe, runtime, kept_view=KEPT_VIEW[line]
+    )
 
 
 def _manifest(samples: np.ndarray, classes: Sequence[Any], domains: Sequence[Any]) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from farfield.core.tables import stack_tables
 from farfield.datasets.roles import Split
 from farfield.datasets.training_set import Head, Representation, TrainingSet
 from farfield.methods.bases.few_shot import FewShotMethod, fit_head, input_kind
+from farfield.trust.calibration import held_out_logits
 
 
 @dataclass
@@ -79,6 +80,14 @@ def _score(name: str, head: Head, samples: Representation, split: Split) -> Outc
         scores["validation_accuracy"] = 100 * (predicted == validation.labels).mean()
     events = pd.DataFrame({"event": split.classes, "ap": precisions, "recall": recalls.to_numpy()})
     return Outcome(head, values, {"scores": pd.DataFrame([scores]), "precisions": events})
+
+
+def cross_validated_map(method: FewShotMethod, data: TrainingSet) -> float:
+    """The MAP of the target's labeled samples, each scored by a model fitted without its label."""
+    places, values = held_out_logits(method, data, data.rows)
+    if not len(places):
+        return np.nan
+    return float(np.nanmean(class_precisions(data.labels[places], values)))
 
 
 def gather_tables(parts: Iterable[dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:

@@ -41,10 +41,14 @@ def pretrain_on(
     keys: dict[str, Any], name: str,
 ) -> tuple[Encoder, pd.DataFrame]:  # fmt: skip
     """The trained encoder and its losses. The method sees images and domains, never a class."""
-    data = Unlabeled(images.pixels, split.rows("unlabeled"), split.domain_numbers("unlabeled"))
     recipe, seed = equal_epochs(images.recipe, split, domains), keys["seed"]
+    start = images.start(seed)
+    tokens = images.inputs_for(start) if recipe.trained_blocks else None
+    data = Unlabeled(
+        images.pixels, split.rows("unlabeled"), split.domain_numbers("unlabeled"), tokens
+    )
     run = Pretraining(data, recipe, tau, seed, images.runtime, f"{method.name} {name}")
-    encoder, history = method.pretrain(images.start(seed), run)
+    encoder, history = method.pretrain(start, run)
     return encoder, pd.DataFrame(history).assign(**keys, method=method.name)
 
 
@@ -61,16 +65,17 @@ def score_encoder(
     features = None
     if method.probed:
         features = (
-            images.features if untouched else run_network(encoder, images.pixels, None, device)
+            images.features
+            if untouched
+            else run_network(encoder, images.inputs_for(encoder), None, device)
         )
         unlabeled = Unlabeled(features, split.rows("unlabeled"), split.domain_numbers("unlabeled"))
         rival = method.frozen_probe(unlabeled, seed) if images.recipe.frozen else None
         probing = Probing(features, split.labeled("validation"), device, rival)
         learners = {"linear": probing.linear, "knn": probing.knn}
-    tuning = FineTuning(
-        encoder, images.pixels, images.recipe, seed, images.runtime, f"{method.name} {name}"
-    )
     if learnable and (settings.finetune or not method.probed):
+        inputs, run = images.inputs_for(encoder), f"{method.name} {name}"
+        tuning = FineTuning(encoder, inputs, images.recipe, seed, images.runtime, run)
         learners["finetune"] = tuning
     table = score(learners, split, settings, seed)
     label = (
@@ -78,13 +83,17 @@ def score_encoder(
         if learnable
         else "none"
     )
-    test = split.labeled("test").rows
+    validation = split.labeled("validation")
+    rows = np.r_[validation.rows, split.labeled("test").rows]
     if features is None:
-        classifier, logits = tuning.latest, tuning.latest.scores(images, test)
+        classifier, logits = tuning.latest, tuning.latest.scores(images, rows)
     else:
         classifier = probe_classifier(encoder, probing.latest)
-        logits = probing.latest.logits(features[test])
+        logits = probing.latest.logits(features[rows])
         table["domain_probe"] = domain_probe(features, unlabeled.rows, unlabeled.domains, seed)
+    validated, logits = np.split(logits, [len(validation)])
+    if len(validation):
+        table["validation_accuracy"] = 100 * (validated.argmax(1) == validation.labels).mean()
     about = {"line": "udg", "method": method.name, "backbone": label, **keys}
     model = FeatureModel.of_network(classifier, split.classes, about)
     return Scored(table.assign(**keys, method=method.name, backbone=label), model, logits, features)

@@ -1,15 +1,19 @@
 """Images as a representation: pixels for networks to train on, and a backbone's features."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 
 from farfield.core.settings import Recipe
 from farfield.datasets.training_set import Representation
+from farfield.networks.augment import strong_view
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Architecture, Encoder, hog_encoder, seeded
+from farfield.networks.kept_tokens import View, keep_tokens, with_trained_blocks
 from farfield.networks.training import Runtime
 
 
@@ -26,6 +30,8 @@ class Images(Representation):
     recipe: Recipe = Recipe()
     runtime: Runtime = Runtime()
     known_features: np.ndarray | None = None
+    known_tokens: np.ndarray | None = None
+    kept_view: View = strong_view  # of which a few are kept as tokens, for `trained_blocks`
 
     def __post_init__(self) -> None:
         if not self.recipe.frozen:
@@ -40,12 +46,30 @@ class Images(Representation):
     def start(self, seed: int) -> Encoder:
         """The encoder that training starts from. Copy it before changing it."""
         if not isinstance(self.backbone, Architecture):
-            return self.backbone()
+            return self._pretrained_start
         with seeded("encoder", seed):
-            return Encoder(self.backbone)
+            return with_trained_blocks(Encoder(self.backbone), self.recipe.trained_blocks)
+
+    @cached_property
+    def _pretrained_start(self) -> Encoder:
+        return with_trained_blocks(self.feature_encoder(), self.recipe.trained_blocks)
 
     def feature_encoder(self) -> Encoder:
-        return self.start(0) if self.pretrained else hog_encoder(self.pixels.shape[1])
+        if isinstance(self.backbone, Architecture):
+            return hog_encoder(self.pixels.shape[1])
+        return self.backbone()
+
+    def inputs_for(self, encoder: Encoder) -> np.ndarray:
+        """The pixels, or their kept tokens if only this encoder's last blocks train."""
+        if not encoder.architecture.trained_blocks:
+            return self.pixels
+        if self.known_tokens is None:
+            self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            self.known_tokens = keep_tokens(
+                Path(self._folder.name, "tokens.npy"), self.start(0), self.pixels, self.kept_view,
+                self.recipe.augment, self.runtime.device,
+            )  # fmt: skip
+        return self.known_tokens
 
     @property
     def features(self) -> np.ndarray:
@@ -59,4 +83,6 @@ class Images(Representation):
         """Tables must tell a pretrained network from one trained from scratch."""
         if not self.pretrained:
             return f"{self.name} (from scratch)" if kind == "pixels" else "hog"
-        return f"{self.name} (pretrained, {'trained further' if kind == 'pixels' else 'frozen'})"
+        blocks = self.recipe.trained_blocks
+        trained = f"last blocks trained: {blocks}" if blocks else "trained further"
+        return f"{self.name} (pretrained, {trained if kind == 'pixels' else 'frozen'})"

@@ -1,10 +1,12 @@
 """What a timeline needs of a model of clips."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from farfield.core.settings import Extraction
 
@@ -22,6 +24,18 @@ class WindowScorer:
     device: Any
     # From local features and the backbone's feature (or an empty one) to scores and `unfamiliar`.
     classify: Callable[["ClipFeatures", np.ndarray], tuple[np.ndarray, float]]
+
+    @contextmanager
+    def side_by_side(self) -> Iterator[int]:
+        """Yield how many threads should score windows. Within, each thread computes alone."""
+        with threadpool_limits(1, user_api="blas"):
+            if self.encoder is None:
+                yield 1
+                return
+            from farfield.networks.kept_features import cores_apart
+
+            with cores_apart(self.encoder) as threads:
+                yield threads
 
     def fit_frame(self, frame: np.ndarray) -> np.ndarray:
         from farfield.video.frames import fit_frame  # Only a backbone needs torch.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import FarfieldError, needing_memory
 from farfield.core.storage import Arrays, load_arrays
 from farfield.datasets.folders import printable
 from farfield.datasets.inputs import Inputs, open_inputs
@@ -60,9 +60,10 @@ def stored_model(path: Path) -> Iterator[tuple[Arrays, dict[str, Any]]]:
     try:
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise FarfieldError("some of its numbers are not finite")
-        yield arrays, description
+        with needing_memory(path):
+            yield arrays, description
     except Exception as error:
-        if isinstance(error.__cause__, ImportError):
+        if isinstance(error, MemoryError) or isinstance(error.__cause__, ImportError):
             raise
         cause = str(error).strip().partition("\n")[0]
         raise FarfieldError(f"{path} is damaged: {cause}") from error

@@ -200,7 +200,9 @@ class FeatureModel(Model):
 
     def window_scorer(self) -> WindowScorer:
         def classify(views: Views) -> tuple[np.ndarray, float]:
-            return self.scores(views)[0], self.answers(views)["unfamiliar"].item()
+            scores = self.scores(views)
+            verdicts = self.verdicts(torch.tensor(scores), torch.tensor(views[MAIN]))
+            return scores[0], verdicts["unfamiliar"].item()
 
         return self.featurizer.window_scorer(classify, self.device)
 

@@ -36,15 +36,17 @@ def warp(images: Tensor, matrix: list[Tensor], bends: Tensor | None = None) -> T
 
     `bends` (n, 2, knots, knots) are further shifts along x and y, interpolated between the knots.
     """
-    a, b, c, d, e, f = (entry.view(-1, 1, 1) for entry in matrix)
     side = images.shape[-1]
     axis = (2 * torch.arange(side, device=images.device, dtype=images.dtype) + 1) / side - 1
-    x, y = axis.view(1, 1, -1), axis.view(1, -1, 1)
-    grid = torch.stack([(a * x + c) + b * y, (d * x + f) + e * y], dim=-1)
+    y, x = torch.meshgrid(axis, axis, indexing="ij")
+    # Both kinds of shift are sums of fixed fields, so one matrix product gives all the grids.
+    fields, weights = torch.stack([x, y, torch.ones_like(x)]), torch.stack(matrix, 1).view(-1, 3)
     if bends is not None:
         knots = torch.linspace(-1, 1, _KNOTS, device=images.device)
-        shares = (1 - (axis[:, None] - knots).abs() * ((_KNOTS - 1) / 2)).clamp_min(0)
-        grid = grid + (shares @ bends @ shares.T).permute(0, 2, 3, 1)
+        shares = (1 - (axis - knots[:, None]).abs() * ((_KNOTS - 1) / 2)).clamp_min(0)
+        fields = torch.cat([fields, (shares[:, None, :, None] * shares[:, None]).flatten(0, 1)])
+        weights = torch.cat([weights, bends.reshape(-1, _KNOTS**2)], dim=1)
+    grid = (weights.to(images.dtype) @ fields.flatten(1)).view(-1, 2, side, side).movedim(1, 3)
     if images.is_mps:  # which has no border padding
         return F.grid_sample(images, grid.clamp(1 / side - 1, 1 - 1 / side), align_corners=False)
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
@@ -81,7 +83,7 @@ def recolour(
     matrix = (brightness * contrast).view(-1, 1, 1) * (turn @ fade)
     mean = _grey(images.mean((2, 3), keepdim=True)).view(-1, 1, 1)
     offset = (brightness * (1 - contrast)).view(-1, 1, 1) * mean
-    return torch.baddbmm(offset, matrix, images.flatten(2)).clamp(0, 1).view(images.shape)
+    return torch.baddbmm(offset, matrix, images.flatten(2)).clamp_(0, 1).view(images.shape)
 
 
 def blur(images: Tensor, sigma: Tensor, radius: int) -> Tensor:

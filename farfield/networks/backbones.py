@@ -22,9 +22,11 @@ from farfield.networks.encoders import (
     without_classifier,
 )
 from farfield.networks.outside import MODULE, restore_module
+from farfield.networks.preprocessing import measure_normalisation
 from farfield.networks.vit import has_lean_form
 from farfield.networks.weights import fill, read_weights
 
+USUAL_SIZE = 224
 _RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 
 
@@ -58,7 +60,7 @@ def fetch_encoder(backbone: str, weights: str, image_size: int, for_clips: bool 
 def fetch_pretrained(
     backbone: str, for_clips: bool = False, weights: str = "pretrained"
 ) -> Encoder:
-    """A pretrained backbone, for images of 224 px unless it was made for another size."""
+    """A pretrained backbone, for images of the size that it was made for."""
     if backbone == "hog" and weights == "pretrained":
         return hog_encoder(32)
     path = Path(backbone).expanduser()
@@ -67,14 +69,41 @@ def fetch_pretrained(
         if path.is_dir() and not (path / "config.json").exists()
         else path
     )
-    size = 224
-    if path.is_file():
-        with suppress(FarfieldError, KeyError, TypeError):
-            size = read_description(path)["architecture"]["image_size"]
-    elif "/" in backbone and not backbone.startswith("timm/") or path.is_dir():
-        size = hugging_face.image_size(str(path) if path.exists() else backbone)
-    name = str(path) if path.exists() else backbone
+    name, size = str(path) if path.exists() else backbone, USUAL_SIZE
+    # If the size can't be read, loading the model names the cause.
+    with suppress(FarfieldError, OSError, KeyError, TypeError, ValueError, RuntimeError):
+        size = _own_size(name)
     return fetch_encoder(name, weights, size, for_clips)
+
+
+def _own_size(name: str) -> int:
+    if Path(name).is_file():
+        return read_description(Path(name))["architecture"]["image_size"]
+    match _library_of(name):
+        case "transformers", _:
+            family, size = hugging_face.image_size(name)
+        case "timm", own:
+            with torch.device("meta"):
+                card = optional_library("timm").create_model(own).pretrained_cfg
+            family, size = card["architecture"], card["input_size"][-1]
+        case _:
+            published = import_module("torchvision.models").get_model_weights(name).DEFAULT
+            family, size = name, published.transforms().crop_size[0]
+    # DINOv2 takes any size, and its own 518 px is slow.
+    return min(size, USUAL_SIZE) if "dinov" in family else size
+
+
+def _library_of(name: str) -> tuple[str, str]:
+    """The library that has this model, and what it calls the model."""
+    if Path(name).is_dir():
+        is_timm = "architecture" in read_json(Path(name) / "config.json")
+        return ("timm", f"local-dir:{name}") if is_timm else ("transformers", name)
+    if name.startswith("timm/"):
+        return "timm", name.removeprefix("timm/")
+    if "/" in name:
+        return "transformers", name
+    models = import_module("torchvision.models")
+    return "torchvision" if name in models.list_models(module=models) else "timm", name
 
 
 @torch.no_grad()
@@ -99,18 +128,10 @@ def _from_name(name: str, pretrained: bool, size: int, trained: bool = True) -> 
         if pretrained:
             raise FarfieldError("small_cnn has no pretrained weights: set `weights: scratch`")
         return Encoder(Architecture("farfield", name, size, standardised=True))
-    if Path(name).is_dir():
-        is_timm = "architecture" in read_json(Path(name) / "config.json")
-        if is_timm:
-            return _from_timm(f"local-dir:{name}", pretrained, size)
-        return _from_transformers(name, pretrained, size)
-    if name.startswith("timm/"):
-        return _from_timm(name.removeprefix("timm/"), pretrained, size)
-    if "/" in name:
-        return _from_transformers(name, pretrained, size)
+    library, name = _library_of(name)
+    if library != "torchvision":
+        return (_from_timm if library == "timm" else _from_transformers)(name, pretrained, size)
     models = import_module("torchvision.models")
-    if name not in models.list_models(module=models):
-        return _from_timm(name, pretrained, size)
     published = models.get_model_weights(name).DEFAULT
     inputs = published.transforms()
     config: dict[str, Any] = {"image_size": size} if name.startswith("vit_") else {}
@@ -145,9 +166,7 @@ def _from_timm(name: str, pretrained: bool, size: int) -> Encoder:
 
 def _from_transformers(name: str, pretrained: bool, size: int) -> Encoder:
     model, config, inputs = hugging_face.fetch_model(name, pretrained)
-    mean, std = tuple(inputs.image_mean), tuple(inputs.image_std)
-    if not getattr(inputs, "do_normalize", True):
-        mean, std = (0, 0, 0), (1, 1, 1)
+    mean, std, bgr = measure_normalisation(inputs, name)
     family = config["model_type"]
     pooling = hugging_face.POOLING.get(family, "own")
     return Encoder(
@@ -160,6 +179,7 @@ def _from_transformers(name: str, pretrained: bool, size: int) -> Encoder:
             config,
             pooling=pooling,
             frames=hugging_face.frames_of(config),
+            bgr=bgr,
         ),
         model,
     )

@@ -26,6 +26,7 @@ from farfield.networks.encoders import (
     stored_weights,
     weights_of,
 )
+from farfield.networks.last_blocks import any_view, are_tokens
 from farfield.networks.training import Runtime, Task, Terms, train
 
 COSINE_TEMPERATURE = 0.05
@@ -65,7 +66,7 @@ class Classifier(nn.Module):
 
     def scores(self, samples: Any, rows: np.ndarray) -> np.ndarray:
         """The logits of these rows of a representation."""
-        inputs = samples.pixels if self.encoder else samples.features
+        inputs = samples.inputs_for(self.encoder) if self.encoder else samples.features
         return run_network(self, inputs, rows, (samples.runtime or Runtime()).device)
 
 
@@ -123,7 +124,7 @@ class Supervised(Task):
         self.classifier, self.labels = classifier, labeled.labels
         self.feed = Feed(images, labeled.rows, runtime.device)
         self.augmentation, self.batch_size = augmentation, batch_size
-        self.view = runtime.fused(contrastive_view)
+        self.view = any_view if are_tokens(images) else runtime.fused(contrastive_view)
 
     def forward(self, step: int) -> Terms:
         batch = self.positions("labeled", step, len(self.feed), self.batch_size)

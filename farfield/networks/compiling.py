@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 
 import torch
 
+from farfield.core.errors import is_out_of_memory
+
 log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
 faults: list[str] = []  # why compiling failed in this process, if it did
@@ -23,9 +25,9 @@ def compiled(function: Function, as_graph: bool) -> Function:
                 mode = "reduce-overhead" if as_graph else None
                 made.append(torch.compile(function, dynamic=False, mode=mode))
             result = made[0](*arguments)
-        except torch.OutOfMemoryError:
-            raise
         except Exception as error:
+            if is_out_of_memory(error):
+                raise
             result = function(*arguments)  # A fault of the function's own shows here.
             faults.append(" ".join(str(error).split())[:160] or type(error).__name__)
             log.warning(

@@ -68,6 +68,11 @@ def prepare_device(device: torch.device, deterministic: bool) -> None:
     torch.use_deterministic_algorithms(deterministic, warn_only=True)
 
 
+def memory_layout(device: torch.device) -> torch.memory_format:
+    """channels_last is faster, but on MPS it spoils BatchNorm's gradients (pytorch#175189)."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 def full_precision_only() -> bool:
     return os.environ.get("FARFIELD_PRECISION", "").lower() == "float32"
 
@@ -102,7 +107,7 @@ def send(array: np.ndarray, device: torch.device) -> Tensor:
 
 def as_input(batch: Tensor) -> Tensor:
     """uint8 (n, h, w, 3) to float (n, 3, h, w) in [0, 1]. Feature vectors pass unchanged."""
-    return batch.movedim(-1, -3).float().div(255) if batch.dtype == torch.uint8 else batch
+    return batch.movedim(-1, -3).float().div_(255) if batch.dtype == torch.uint8 else batch
 
 
 class Feed:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import FarfieldError, is_out_of_memory
 from farfield.core.parallel import progress
 from farfield.networks.devices import CPU, as_input, send
 
@@ -24,10 +24,12 @@ def run_network(
         while done < len(rows):
             try:
                 outputs.append(network(as_input(send(data[rows[done : done + step]], device))))
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if not (step := step // 2):
                     raise FarfieldError(
-                        "the GPU's memory can't hold one image: lower the recipe's image_size, "
+                        "the memory can't hold one image: lower the recipe's image_size, "
                         "or take a smaller backbone"
                     ) from None
             else:

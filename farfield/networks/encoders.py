@@ -1,7 +1,7 @@
 """An encoder: a backbone with its input normalisation, rebuilt from a plain description."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
@@ -15,14 +15,16 @@ from torch import Tensor, nn
 from farfield.core.errors import FarfieldError, optional_library
 from farfield.core.seeding import derive_seed
 from farfield.core.storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
-from farfield.networks import hugging_face
-from farfield.networks.devices import mixed_precision
+from farfield.networks import hugging_face, last_blocks, processors
+from farfield.networks.devices import memory_layout, mixed_precision
 from farfield.networks.edges import colour_summary, edge_view
 from farfield.networks.hog import Hog
+from farfield.networks.last_blocks import are_tokens
 from farfield.networks.layers import layer_summaries
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 PROJECTED = 128
+FEWEST_LARGE_WEIGHTS = 5_000_000  # a smaller backbone gains too little by bfloat16 on a CPU
 _LARGEST_IMAGE = 2048
 
 
@@ -43,6 +45,8 @@ class Architecture:
     projector: int = 0  # hidden width of a projection head whose outputs join them too
     pooling: str = ""  # how a Hugging Face model's outputs become one vector
     frames: int = 0  # a clip backbone takes this many frames at once
+    bgr: bool = False  # the normalised channels reach the backbone in reverse order
+    trained_blocks: int = 0  # only this many last blocks train, and may get kept tokens; 0 is all
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -69,6 +73,8 @@ class Encoder(nn.Module):
                 width = self.eval().backbone_features(blank).shape[1]
                 self.projector = projection_head(width, architecture.projector)
             self.width: int = self.eval()(blank).shape[1]
+        if architecture.trained_blocks:
+            last_blocks.freeze_all_but(self.backbone, architecture.trained_blocks)
         self.train()
 
     def forward(self, images: Tensor) -> Tensor:
@@ -81,20 +87,37 @@ class Encoder(nn.Module):
         length = features.detach().norm(dim=1, keepdim=True)
         return torch.cat([features, *(length * extra for extra in extras)], dim=1)
 
-    def backbone_features(self, images: Tensor) -> Tensor:
+    @property
+    def is_large(self) -> bool:
+        return sum(weights.numel() for weights in self.parameters()) >= FEWEST_LARGE_WEIGHTS
+
+    def precision(self, device: torch.device, training: bool) -> AbstractContextManager:
+        if training and device.type == "cpu" and processors.has_bfloat16() and self.is_large:
+            return torch.autocast("cpu", torch.bfloat16)
+        return mixed_precision(device)
+
+    def backbone_inputs(self, images: Tensor) -> Tensor:
         if self.architecture.edges:
-            inputs = edge_view(images)
-        elif self.architecture.standardised:
-            inputs = standardise(images)
-        else:
-            inputs = (images - self.mean) / self.std
-        with mixed_precision(inputs.device):
+            return edge_view(images)
+        if self.architecture.standardised:
+            return standardise(images)
+        inputs = (images - self.mean) / self.std
+        return inputs.flip(-3) if self.architecture.bgr else inputs
+
+    def backbone_features(self, images: Tensor) -> Tensor:
+        design = self.architecture
+        inputs = images if are_tokens(images) else self.backbone_inputs(images)
+        with self.precision(inputs.device, self.training):
+            if are_tokens(inputs):
+                return last_blocks.finish(
+                    self.backbone, inputs, design.trained_blocks, design.image_size
+                )
             if self.architecture.frames:
                 return hugging_face.clip_output(self.backbone, inputs).float()
             if self.architecture.pooling == "layers":
                 streams = self.backbone(inputs, output_hidden_states=True).hidden_states
                 return layer_summaries(streams, self.backbone.get_submodule("layernorm")).float()
-            output = self.backbone(inputs.contiguous(memory_format=torch.channels_last))
+            output = self.backbone(inputs.contiguous(memory_format=memory_layout(inputs.device)))
         if not isinstance(output, Tensor):
             output = hugging_face.pool(output, self.architecture.name, self.architecture.pooling)
         return output.flatten(1).float()
@@ -111,8 +134,9 @@ def standardise(images: Tensor) -> Tensor:
     """
     mean = images.mean((2, 3), keepdim=True)
     centred = images - mean
-    spread = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-8).sqrt()
-    return centred / (spread + 0.1) + 0.25 * (mean - 0.5)
+    length = torch.linalg.vector_norm(centred, dim=(1, 2, 3), keepdim=True)
+    spread = (length.square() / images.shape[1:].numel() + 1e-8).sqrt()
+    return (centred / (spread + 0.1)).add_(0.25 * (mean - 0.5))
 
 
 def hog_encoder(image_size: int) -> Encoder:

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError, optional_library, some_of
 from farfield.core.storage import Arrays
+from farfield.networks.preprocessing import output_side
 
 # A family that is not listed must have a pooled output of its own. ViT's is left untrained.
 POOLING = {
@@ -137,16 +138,14 @@ def fetch_text_tower(name: str) -> TextTower:
     return tower
 
 
-def image_size(name: str) -> int:
-    """The size in a model's configuration. DINOv2 takes any, and its own 518 px is slow."""
+def image_size(name: str) -> tuple[str, int]:
+    """A model's family, and the size that its configuration names, or else its processor."""
     with _quiet_transformers() as transformers:
-        try:
-            config = transformers.AutoConfig.from_pretrained(name)
-        except (OSError, ValueError):
-            return 224  # Loading the model names the cause.
-    size = getattr(getattr(config, "vision_config", config), "image_size", None)
-    size = size if isinstance(size, int) else 224
-    return min(size, 224) if config.model_type.startswith("dinov") else size
+        config = transformers.AutoConfig.from_pretrained(name)
+        size = getattr(getattr(config, "vision_config", config), "image_size", None)
+        if not isinstance(size, int):
+            size = output_side(transformers.AutoImageProcessor.from_pretrained(name))
+    return config.model_type, size
 
 
 def _check_complete(model: Any, report: Mapping[str, Any], name: str) -> None:

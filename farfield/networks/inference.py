@@ -1,5 +1,6 @@
 """A frozen backbone's features, by the fastest arithmetic that leaves them as they are."""
 
+import threading
 from contextlib import nullcontext
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,22 +17,19 @@ from farfield.networks.encoders import Encoder
 from farfield.networks.vit import LeanVit, has_lean_form
 
 LEAST_COSINE = 0.999  # of features in bfloat16 to those in float32
-_FEWEST_WEIGHTS = 5_000_000  # a smaller backbone gains too little
 _Plan = tuple[LeanVit | None, torch.dtype]
 _plans: WeakKeyDictionary[Encoder, _Plan] = WeakKeyDictionary()
+_planning = threading.Lock()
 
 
 def frozen_features(encoder: Encoder, pixels: np.ndarray, device: torch.device) -> np.ndarray:
     """As `run_network`, for an encoder whose weights no longer change."""
-    if device.type != "cpu" or not is_large(encoder):
+    if device.type != "cpu" or not encoder.is_large:
         return run_network(encoder, pixels, None, device)
-    if encoder not in _plans:
-        _plans[encoder] = _choose_plan(encoder.cpu())
+    with _planning:
+        if encoder not in _plans:
+            _plans[encoder] = _choose_plan(encoder.cpu())
     return _run(encoder, _plans[encoder], pixels)
-
-
-def is_large(encoder: Encoder) -> bool:
-    return sum(weights.numel() for weights in encoder.parameters()) >= _FEWEST_WEIGHTS
 
 
 def fastest_precision(device: torch.device) -> torch.dtype:

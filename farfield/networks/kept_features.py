@@ -5,6 +5,7 @@ import logging
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -150,19 +151,23 @@ def _side_by_side(encoder: Encoder, reader: Reader, chunks: list[list]) -> Itera
     def work(chunk: list) -> Results:
         return reader.embed_all(encoder, reader.load_all(chunk), CPU)
 
-    def alone(chunk: list) -> Results:
-        torch.set_num_threads(threads)
-        return work(chunk)
+    # The first chunk sets the backbone up, and too few others would leave cores idle.
+    enough = len(chunks) > min(torch.get_num_threads(), _MOST_CHUNKS_AT_ONCE)
+    shared = 1 if enough else len(chunks)
+    yield from map(work, chunks[:shared])
+    with cores_apart(encoder) as workers:
+        yield from ahead(work, chunks[shared:], workers)
 
+
+@contextmanager
+def cores_apart(encoder: Encoder) -> Iterator[int]:
+    """Yield how many new threads can run the encoder at once, each on cores of its own."""
     cores, was_training = torch.get_num_threads(), encoder.training
     threads = -(-cores // _MOST_CHUNKS_AT_ONCE)
-    workers = cores // threads
     encoder.eval()
+    torch.set_num_threads(threads)  # A new thread takes this number.
     try:
-        # The first chunk sets the backbone up, and too few others would leave cores idle.
-        shared = 1 if len(chunks) > workers else len(chunks)
-        yield from map(work, chunks[:shared])
-        yield from ahead(alone, chunks[shared:], workers)
+        yield cores // threads
     finally:
         torch.set_num_threads(cores)
         encoder.train(was_training)

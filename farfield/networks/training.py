@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import FarfieldError, is_out_of_memory
 from farfield.core.files import fingerprint
 from farfield.core.parallel import progress
 from farfield.core.seeding import derive_seed, random_stream
@@ -22,8 +22,8 @@ from farfield.networks import ranks
 from farfield.networks.augment import DRAWS
 from farfield.networks.checkpoints import Checkpoint, History
 from farfield.networks.compiling import compiled
-from farfield.networks.devices import CPU, loss_scaler, send
-from farfield.networks.encoders import Encoder
+from farfield.networks.devices import CPU, loss_scaler, memory_layout, send
+from farfield.networks.optimizers import make_optimizer
 
 log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -61,6 +61,10 @@ class Task(nn.Module):
     def after_step(self) -> None:
         """Update what the optimizer does not: averaged weights, queues and banks."""
 
+    def concern(self, logged: dict[str, float]) -> str:
+        """What a point of the log shows to be going wrong, if anything. A run warns of it once."""
+        return ""
+
     def positions(self, name: str, step: int, count: int, batch_size: int) -> np.ndarray:
         """The step's batch from an endless run of shuffled epochs, so that none is short."""
         epochs, places = np.divmod(np.arange(step * batch_size, (step + 1) * batch_size), count)
@@ -83,26 +87,9 @@ def _epoch_order(seed: int, name: str, epoch: int, count: int) -> np.ndarray:
 @torch.no_grad()
 def follow(average: nn.Module, model: nn.Module, momentum: float) -> None:
     """Move a copy's weights toward the model's."""
-    torch._foreach_lerp_(list(average.parameters()), list(model.parameters()), 1 - momentum)
-
-
-def make_optimizer(task: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    encoders = [module for module in task.modules() if isinstance(module, Encoder)]
-    backbone = {id(parameter) for encoder in encoders for parameter in encoder.parameters()}
-    trained = [parameter for parameter in task.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [p for p in trained if id(p) in backbone], "scale": schedule.backbone_rate},
-        {"params": [p for p in trained if id(p) not in backbone], "scale": 1},
-    ]
-    options: dict[str, Any] = {"weight_decay": schedule.weight_decay, "fused": True}
-    if schedule.optimizer == "adamw":
-        return torch.optim.AdamW(groups, **options)
-    nesterov = schedule.optimizer == "nesterov"
-    optimizer = torch.optim.SGD(groups, momentum=0.9, nesterov=nesterov, **options)
-    # If loss scaling skips the first step, fused SGD leaves its momentum as raw memory.
-    for parameter in trained:
-        optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-    return optimizer
+    pairs = zip(average.parameters(), model.parameters(), strict=True)
+    copies, weights = zip(*((a, b) for a, b in pairs if b.requires_grad), strict=True)
+    torch._foreach_lerp_(copies, weights, 1 - momentum)
 
 
 def learning_rate(schedule: Schedule, step: int) -> float:
@@ -119,23 +106,25 @@ def train(task: Task, schedule: Schedule, name: str) -> History:
 
 @contextmanager
 def naming_batch_size(schedule: Schedule) -> Iterator[None]:
-    """If the GPU runs out of memory, say which key of the recipe to lower."""
+    """If the device runs out of memory, say which key of the recipe to lower."""
     try:
         yield
-    except torch.OutOfMemoryError:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         keys = {
             Contrast: "pretrain.batch_size",
             AdaptationSchedule: "adapt.unlabeled_batch_size, adapt.batch_size",
         }.get(type(schedule), "supervised.batch_size")
         raise FarfieldError(
-            f"the GPU ran out of memory: lower the recipe's {keys} (now {schedule.batch_size}) or "
+            f"training ran out of memory: lower the recipe's {keys} (now {schedule.batch_size}) or "
             "image_size"
         ) from None
 
 
 def _run_steps(task: Task, schedule: Schedule, name: str) -> History:
     device = task.runtime.device
-    task.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    task.to(device, memory_format=memory_layout(device)).train()  # type: ignore[call-overload]
     optimizer, scaler = make_optimizer(task, schedule), loss_scaler(device)
     checkpoint = task.runtime.checkpoint(name)
     start, history = checkpoint.restore(task, optimizer, scaler) if checkpoint else (0, [])
@@ -148,6 +137,7 @@ def _run_steps(task: Task, schedule: Schedule, name: str) -> History:
         )
     interval = min(100, math.ceil(schedule.steps / LOG_POINTS))
     window: list[Tensor] = []
+    warned = ""
     steps = range(start, schedule.steps)
     for step in progress(
         steps, name, total=schedule.steps, initial=start, disable=ranks.rank() > 0
@@ -174,6 +164,8 @@ def _run_steps(task: Task, schedule: Schedule, name: str) -> History:
                     f"{name}: the loss is not finite by step {step + 1}: lower the learning rate"
                 )
             history.append({"step": step + 1, **dict(zip(terms, means, strict=True))})
+            if not warned and (warned := task.concern(history[-1])) and ranks.writes():
+                log.warning("%s, at step %d: %s", name, step + 1, warned)
             if checkpoint and (last or checkpoint.due()):
                 checkpoint.save(step + 1, task, optimizer, history, scaler)
     return history

@@ -52,7 +52,7 @@ def has_lean_form(encoder: Encoder) -> bool:
         design.library == "transformers"
         and design.name in _FAMILIES
         and design.pooling in ("own", "layers")
-        and not (design.edges or design.colour or design.projector)
+        and not (design.edges or design.colour or design.projector or design.bgr)
         and not design.config.get("use_swiglu_ffn")
         and design.config.get("hidden_act") == _FAMILIES[design.name].activation
         and design.config.get("qkv_bias", True)

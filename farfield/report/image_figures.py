@@ -1,5 +1,6 @@
 """Figures for the two image lines."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -29,9 +30,9 @@ ROLES = {
 }
 
 
-def samples(manifest: pd.DataFrame, pixels: np.ndarray, count: int = 14) -> Figure:
+def samples(manifest: pd.DataFrame, pixels: np.ndarray, count: int = 6) -> Figure:
     domains = sorted_names(manifest["domain"])[:12]
-    figure, axes = panels(1, 10, 0.78, rows=len(domains))
+    figure, axes = panels(1, 3.2, 0.9, rows=len(domains))
     for row, domain in zip(axes, domains, strict=True):
         members = manifest.index[manifest["domain"] == domain]
         chosen = members[np.linspace(0, len(members) - 1, min(count, len(members))).astype(int)]
@@ -41,7 +42,7 @@ def samples(manifest: pd.DataFrame, pixels: np.ndarray, count: int = 14) -> Figu
         )
         row.imshow(np.hstack(list(tiles)), interpolation="none")
         row.set(xticks=[], yticks=[], frame_on=False)
-        row.set_ylabel(f"{domain[:24]}\n{len(members):,}", rotation=0, ha="right", va="center")
+        row.set_title(f"{domain[:24]}: {len(members):,} images", loc="left")
     return figure
 
 
@@ -51,7 +52,7 @@ def split_grids(manifest: pd.DataFrame, splits: Mapping[str, pd.DataFrame]) -> F
         pd.Index(domains).get_indexer(pd.Index(manifest["domain"])),
         pd.Index(classes).get_indexer(pd.Index(manifest["class"])),
     ])  # fmt: skip
-    figure, axes = panels(len(splits), 2.6, 2.3, sharey=True)
+    figure, axes = panels(len(splits), 2.5, 2.3)
     for panel, (setting, table) in zip(axes, splits.items(), strict=True):
         grid = np.zeros((len(domains), len(classes)), int)
         for role, bit in (("unlabeled", 1), ("labeled", 2), ("test", 4)):
@@ -67,7 +68,7 @@ def split_grids(manifest: pd.DataFrame, splits: Mapping[str, pd.DataFrame]) -> F
 
 
 def accuracy_curves(summary: pd.DataFrame) -> Figure:
-    figure, axes = panels(summary["setting"].nunique(), 2.6, 3.2, sharey=True)
+    figure, axes = panels(summary["setting"].nunique(), 2.5, 3.2)
     colours = colours_of(summary["method"])
     for panel, (setting, table) in zip(axes, summary.groupby("setting", sort=False), strict=True):
         for method, rows in table.groupby("method", sort=False):
@@ -77,10 +78,10 @@ def accuracy_curves(summary: pd.DataFrame) -> Figure:
             )  # fmt: skip
         panel.axhline(table["chance"].mean(), color="black", lw=0.8, ls=":", label="chance")
         fractions = table["fraction"].unique()
-        panel.set(title=setting, xscale="log", xlabel="share of the labels", ylim=(0, 102))
+        panel.set(title=setting, xscale="log", xlabel="share of the labels")
+        panel.set(ylabel="test accuracy (%)", ylim=(0, 102))
         panel.set_xticks(fractions, [f"{fraction:g}%" for fraction in fractions])
         panel.minorticks_off()
-    axes[0].set_ylabel("test accuracy (%)")
     shared_legend(figure)
     return figure
 
@@ -89,7 +90,7 @@ def feature_maps(manifest: pd.DataFrame, sampled: Mapping[str, Mapping[str, np.n
     """t-SNE of each method's `features`, which belong to the manifest's `rows`."""
     from sklearn.manifold import TSNE
 
-    figure, axes = panels(2 * len(sampled), 2.6, 3.3)
+    figure, axes = panels(2 * len(sampled), 2.5, 3.3)
     for number, (method, sample) in enumerate(sampled.items()):
         features, shown = sample["features"], manifest.loc[sample["rows"]]
         perplexity = min(20, (len(features) - 1) / 3)
@@ -105,7 +106,7 @@ def feature_maps(manifest: pd.DataFrame, sampled: Mapping[str, Mapping[str, np.n
                 )[0]
                 for place, name in enumerate(names)
             ]
-            panel.set(title=f"{method}, by {column}", xticks=[], yticks=[], frame_on=False)
+            panel.set(title=f"{method[:20]}, by {column}", xticks=[], yticks=[], frame_on=False)
             if len(names) <= min(10, MOST_NAMES):
                 panel.legend(
                     dots, [name[:14] for name in names], loc="upper center",
@@ -117,20 +118,20 @@ def feature_maps(manifest: pd.DataFrame, sampled: Mapping[str, Mapping[str, np.n
 
 
 def confusions(predictions: Mapping[str, pd.DataFrame]) -> Figure:
-    figure, axes = panels(len(predictions), 3.5, 3.4)
+    figure, axes = panels(len(predictions), 3.2, 3.4)
     for panel, (title, table) in zip(axes, predictions.items(), strict=True):
         classes = sorted_names([*table["class"], *table["predicted"]])
         shares = pd.crosstab(table["class"], table["predicted"], normalize="index")
         grid = 100 * shares.reindex(index=classes, columns=classes, fill_value=0)
         drawn = panel.imshow(grid, cmap="Blues", vmin=0, vmax=100, interpolation="none")
-        panel.set(title=title, xlabel="predicted", ylabel="true")
+        panel.set(title=textwrap.fill(title, 22), xlabel="predicted", ylabel="true")
         name_ticks(panel, classes, classes)
-    figure.colorbar(drawn, ax=axes, shrink=0.7, label="% of the true class")
+        figure.colorbar(drawn, panel.inset_axes((1.04, 0, 0.04, 1)), label="% of the true class")
     return figure
 
 
 def worst_mistakes(mistakes: pd.DataFrame, pictures: Sequence[np.ndarray]) -> Figure:
-    figure, axes = panels(MOST_MISTAKES, 1.3, 1.7)
+    figure, axes = panels(MOST_MISTAKES, 1.1, 1.6)
     for panel in axes:
         panel.set_axis_off()
     pairs = mistakes[["class", "predicted"]].to_numpy()
@@ -150,7 +151,7 @@ def adaptation_curves(curves: pd.DataFrame) -> Figure:
         "classes_covered": "classes among the pseudo-labels",
     }
     terms = [term for term in titles if term in set(curves["term"])] or ["loss"]
-    figure, axes = panels(len(terms), 2.6, 2.7)
+    figure, axes = panels(len(terms), 2.5, 2.7)
     for panel, term in zip(axes, terms, strict=True):
         for method, rows in curves[curves["term"] == term].groupby("method", sort=False):
             means = rows.groupby("step")["value"].mean()

@@ -11,4 +11,5 @@ from farfield.report.sections import Section
 def render_page(sections: Sequence[Section], run: str) -> str:
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    return environment.get_template("index.html").render(sections=sections, run=run)
+    terms = {term: meaning for section in sections for term, meaning in section.terms.items()}
+    return environment.get_template("index.html").render(sections=sections, run=run, terms=terms)

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from farfield.core.figures import as_data_url
+from farfield.core.figures import panel_urls
 from farfield.core.tables import mean_and_spread
-from farfield.report import image_figures, video_figures
+from farfield.report import image_figures, terms, video_figures
 from farfield.report.class_tables import recall_table, scores_table
+from farfield.report.exports import what_is_exported
 from farfield.report.tables import Cell, Table, pivot
-from farfield.report.verdicts import what_is_exported, who_leads
+from farfield.report.verdicts import Lead, who_leads
 from farfield.udg.summary import headline
 
 Tables = Mapping[str, pd.DataFrame]
@@ -20,15 +21,23 @@ Arrays = Mapping[str, np.ndarray]
 EVALUATIONS = {"knn": "k-NN", "finetune": "fine-tuning"}
 
 
+@dataclass(frozen=True)
+class Verdict:
+    data: str
+    lead: Lead
+    exported: str
+
+
 @dataclass
 class Section:
     title: str
-    verdict: str | None = None
+    verdict: Verdict | None = None
     notes: list[str] = field(default_factory=list)
-    figures: list[tuple[str, str]] = field(default_factory=list)  # caption, data URL
+    figures: list[tuple[str, list[str]]] = field(default_factory=list)  # caption, panels' URLs
     tables: list[Table] = field(default_factory=list)
     details: list[Table] = field(default_factory=list)  # folded away
     glossary: Table | None = None
+    terms: dict[str, str] = field(default_factory=dict)
 
     def explain(self, tables: Tables) -> None:
         """Say in a line what each method is, in the method's own words."""
@@ -39,25 +48,20 @@ class Section:
             ]
             self.glossary = Table("methods", "The methods.", ["method", "what it is"], rows, 2)
 
-    def judge(
-        self, question: str, runs: pd.DataFrame, value: str, tables: Tables, line: str = ""
-    ) -> None:
-        """Say who leads among `runs`, and which model the line exported."""
-        self.verdict = who_leads(question, runs, value, " MAP" if value == "map" else "%")
-        if "exported" in tables:
-            method, predictions = tables["exported"]["method"].item(), tables["predictions"]
-            self.verdict += " " + what_is_exported(
-                f"models/{line}", method, runs, value, predictions
-            )
+    def judge(self, data: str, runs: pd.DataFrame, value: str, tables: Tables) -> None:
+        """Say who leads among `runs`, and which method the line exported."""
+        exported = what_is_exported(tables["selection"]) if "selection" in tables else "–"
+        lead = who_leads(runs, value, " MAP" if value == "map" else "%")
+        self.verdict, self.terms = Verdict(data, lead, exported), terms.COMMON | self.terms
 
     def draw(self, caption: str, figure: Figure) -> None:
-        self.figures.append((caption, as_data_url(figure)))
+        self.figures.append((caption, panel_urls(figure)))
 
 
 def udg_section(
     data: str, tables: Tables, manifest: pd.DataFrame, splits: Tables, sampled: Mapping[str, Arrays]
 ) -> Section:
-    section = Section("A domain never seen")
+    section = Section("A domain never seen", terms=terms.UDG)
     section.explain(tables)
     summary, domains = (
         tables[name].assign(share=tables[name]["fraction"].map("{:g}%".format))
@@ -71,7 +75,16 @@ def udg_section(
         headline(table[(table["setting"] == setting) & (table["fraction"] == fraction)])
         for table in (tables["draws"], tables["classes"])
     )
-    section.judge(f"On a domain never seen ({where})", runs, "accuracy", tables, "udg")
+    cells = main.groupby(["setting", "fraction"])["accuracy"]
+    winners = main["method"][main["accuracy"] == cells.transform("max")]
+    if cells.ngroups > 1:
+        wins = ", ".join(f"{name} in {count}" for name, count in winners.value_counts().items())
+        section.notes.append(
+            f"Each setting and share of the labels is a cell, and the summary shows one of "
+            f"{cells.ngroups}. The leaders over all of them: {wins}."
+        )
+    cell = f" (1 of {cells.ngroups} cells)" if cells.ngroups > 1 else ""
+    section.judge(where + cell, runs, "accuracy", tables)
     section.tables.append(scores_table("udg", where, runs, ["method", "backbone"]))
     recalls = classes.rename(columns={"accuracy": "recall"})
     section.details += [recall_table("udg_recall", where, recalls), *_domain_tables(runs, tables)]
@@ -148,9 +161,9 @@ def clda_section(data: str, tables: Tables) -> Section:
     where = f"{data}; {_which_pairs(pairs)}"
     section = Section("A few labeled images")
     section.explain(tables)
-    unlabeled = "shots" in tables["runs"] and not tables["runs"]["shots"].any()
-    question = "With no target labels" if unlabeled else "With a few labeled target images"
-    section.judge(f"{question} ({where})", tables["runs"], "accuracy", tables, "clda")
+    shots = tables["runs"]["shots"].mean()
+    given = f"{shots:.3g} target labels a class" if shots else "no target labels"
+    section.judge(f"{where}; {given}", tables["runs"], "accuracy", tables)
     labels = ["method", "backbone"]
     section.tables.append(scores_table("clda", where, tables["runs"], labels))
     section.details.append(_recalls("clda_recall", where, tables["precisions"]))
@@ -169,11 +182,12 @@ def clda_section(data: str, tables: Tables) -> Section:
 def amkl_section(data: str, tables: Tables, examples: Arrays, titles: Sequence[str]) -> Section:
     summary, pairs = tables["summary"], _pair_names(tables["pairs"])
     where, richest = f"{data}; {_which_pairs(pairs)}", summary["features"].iloc[-1]
-    section = Section("Video events")
+    sets = {name: terms.FEATURE_SETS[name] for name in summary["features"].unique()}
+    section = Section("Video events", terms=terms.CLIPS | sets)
     section.explain(tables)
-    question = f"With a few labeled target clips ({where}; features: {richest})"
+    on_richest = f"{where}; features: {richest}"
     runs = tables["scores"][tables["scores"]["features"] == richest]
-    section.judge(question, runs, "map", tables, "amkl")
+    section.judge(on_richest, runs, "map", tables)
     section.draw(
         "Space-time interest points on one frame. A circle's radius is twice the point's σ.",
         video_figures.interest_points(examples, titles),
@@ -190,16 +204,17 @@ def amkl_section(data: str, tables: Tables, examples: Arrays, titles: Sequence[s
         video_figures.event_precisions(precisions[precisions["features"] == richest]),
     )
     if len(weights):
-        last = weights["method"].iloc[-1]
-        own = weights[(weights["features"] == richest) & (weights["method"] == last)]
-        section.draw(
-            f"The kernel weights that {last} learned, summed over widths.",
-            video_figures.kernel_weights(own),
-        )
+        # The paper's method, and any listed after it.
+        learners = weights["method"].unique().tolist()
+        for method in learners[learners.index("amkl") if "amkl" in learners else -1 :]:
+            own = weights[(weights["features"] == richest) & (weights["method"] == method)]
+            section.draw(
+                f"The kernel weights that {method} learned, summed over widths.",
+                video_figures.kernel_weights(own),
+            )
     section.tables.append(
         pivot("amkl", f"MAP (%) by features: {where}.", summary, ["method"], "features", "map")
     )
-    on_richest = f"{where}; features: {richest}"
     section.tables.append(scores_table("amkl_scores", on_richest, runs, ["method"], "map"))
     recalls = precisions[precisions["features"] == richest]
     section.details.append(_recalls("amkl_recall", on_richest, recalls))
@@ -216,7 +231,7 @@ def features_section(data: str, tables: Tables) -> Section:
     section = Section("Precomputed features")
     section.explain(tables)
     where = f"{data}; {_which_pairs(pairs)}"
-    section.judge(f"On given features ({where})", tables["scores"], "accuracy", tables)
+    section.judge(where, tables["scores"], "accuracy", tables)
     both = pd.concat([pairs, summary.assign(pair="mean")])
     table = pivot("features", f"Accuracy (%) on {data}.", both, ["method"], "pair", "accuracy")
     section.tables += [table, scores_table("features_scores", where, tables["scores"], ["method"])]

@@ -1,9 +1,12 @@
-"""The sentences that open the report."""
+"""Who leads a comparison, and how sure that is: a row of the table that opens the report."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from farfield.core.errors import some_of
 from farfield.core.tables import repeat_column
 
 
@@ -14,43 +17,33 @@ def paired_interval(differences: np.ndarray) -> tuple[float, float]:
     return mean - half, mean + half
 
 
-def who_leads(question: str, runs: pd.DataFrame, value: str, unit: str) -> str:
+@dataclass(frozen=True)
+class Lead:
+    leader: str
+    margin: str
+    certainty: str
+
+
+def who_leads(runs: pd.DataFrame, value: str, unit: str) -> Lead:
     """The highest mean. It is called better only if a paired interval over the repeats says so."""
     repeat = repeat_column(runs)
     repeats = runs.pivot_table(value, repeat, "method", sort=False)
     means = repeats.mean().sort_values(ascending=False, kind="stable")
-    first = means.index[0]
-    opening = f"{question}: {first} reaches {means[first]:.1f}{unit}"
+    first, level = means.index[0], means.index[means.iloc[0] - means < 0.05].tolist()
+    leader = f"{first}, {means[first]:.1f}{unit}"
     if len(means) == 1:
-        return f"{opening}, with no other method to compare."
-    second = means.index[1]
-    if (margin := means[first] - means[second]) < 0.05:
-        return f"{opening}, and so does {second}."
-    lead = f"{opening}, {margin:.1f} points ahead of {second}."
+        return Lead(leader, "–", "There is no other method.")
+    if len(level) == len(means):
+        return Lead(leader, f"level with {some_of(level[1:], 3)}", "It is a tie.")
+    if level[1:]:
+        leader += f", tied with {some_of(level[1:], 3)}"
+    second = means.index[len(level)]
+    gap = means[first] - means[second]
+    margin = f"{gap:.1f} over {second}"
     differences = (repeats[first] - repeats[second]).dropna().to_numpy()
     if len(differences) < 2:
-        return f"{lead} One run can't show that it is better: list several seeds."
+        return Lead(leader, margin, "One run can't tell: list several seeds.")
     low, high = paired_interval(differences)
-    over = (
-        f"{len(differences)} seeds"
-        if repeat == "seed"
-        else f"{len(differences)} draws of the labels"
-    )
-    interval = f"the paired 95% interval of the lead, over {over}, is {low:.1f} to {high:.1f}"
-    return f"{lead} {'It is better' if low > 0 else 'That may be chance'}: {interval}."
-
-
-def what_is_exported(
-    folder: str, method: str, runs: pd.DataFrame, value: str, predictions: pd.DataFrame
-) -> str:
-    """Where the exported method stands among `runs`, and how its one model did."""
-    means = runs.groupby("method")[value].mean()
-    behind = means.max() - means.get(method, np.nan)
-    standing = f", not {means.idxmax()}: it is {behind:.1f} points behind" if behind >= 0.05 else ""
-    right = predictions["class"] == predictions["predicted"]
-    return (
-        f"The model in {folder} is {method}'s{standing}. On its {len(right):,} test samples it has "
-        f"{right.mean():.1%} accuracy and {right.groupby(predictions['class']).mean().mean():.1%} "
-        "balanced accuracy, where always naming the largest class has "
-        f"{predictions['class'].value_counts(normalize=True).max():.1%}."
-    )
+    judgement = "It is better" if low > 0 else "It may be chance"
+    interval = f"{low:.1f} to {high:.1f}, over {len(differences)} {repeat}s"
+    return Lead(leader, margin, f"{judgement}: {interval}.")

@@ -7,13 +7,21 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
-from farfield.core.figures import MOST_NAMES, PALETTE, colours_of, name_ticks, panels, shared_legend
+from farfield.core.figures import (
+    MOST_NAMES,
+    PALETTE,
+    PHONE_WIDTH,
+    colours_of,
+    name_ticks,
+    panels,
+    shared_legend,
+)
 
 SIDES = ("source", "target")
 
 
 def interest_points(examples: Mapping[str, np.ndarray], titles: Sequence[str]) -> Figure:
-    figure, axes = panels(2, 3.6, 3.2)
+    figure, axes = panels(2, PHONE_WIDTH, 3.2)
     for panel, side, title in zip(axes, SIDES, titles, strict=True):
         panel.imshow(examples[f"{side}.frame"], interpolation="none")
         for y, x, variance in examples[f"{side}.points"]:
@@ -24,7 +32,7 @@ def interest_points(examples: Mapping[str, np.ndarray], titles: Sequence[str]) -
 
 def aligned_volumes(examples: Mapping[str, np.ndarray], titles: Sequence[str]) -> Figure:
     """Matched volumes have the same number and colour."""
-    figure, axes = panels(4, 2.6, 2.8)
+    figure, axes = panels(4, 1.7, 2.1)
     numbers = {"source": np.arange(8), "target": examples["matching"].argsort()}
     for place, panel in enumerate(axes):
         side, half = SIDES[place // 2], place % 2
@@ -45,19 +53,21 @@ def aligned_volumes(examples: Mapping[str, np.ndarray], titles: Sequence[str]) -
 
 
 def event_precisions(precisions: pd.DataFrame) -> Figure:
-    figure, (panel,) = panels(1, 10.4, 3.2)
-    events, methods = (precisions[name].unique() for name in ("event", "method"))
+    """Of the first `MOST_NAMES` events, three in a panel."""
+    events, methods = precisions["event"].unique()[:MOST_NAMES], precisions["method"].unique()
+    groups = np.array_split(events, -(-len(events) // 3))
+    figure, axes = panels(len(groups), PHONE_WIDTH, 3)
     width = 0.84 / len(methods)
-    for place, method in enumerate(methods):
-        own = precisions[precisions["method"] == method].groupby("event")["ap"]
-        means, spreads = own.mean()[events], own.std()[events].fillna(0)
-        panel.bar(
-            np.arange(len(events)) + (place + 0.5) * width - 0.42, means, width, yerr=spreads,
-            label=method, color=colours_of(methods)[method], error_kw={"lw": 0.6},
-        )  # fmt: skip
-    if len(events) <= MOST_NAMES:
-        panel.set_xticks(range(len(events)), [event[:16] for event in events])
-    panel.set(ylabel="average precision (%)", ylim=(0, 100))
+    for panel, shown in zip(axes, groups, strict=True):
+        for place, method in enumerate(methods):
+            own = precisions[precisions["method"] == method].groupby("event")["ap"]
+            panel.bar(
+                np.arange(len(shown)) + (place + 0.5) * width - 0.42, own.mean()[shown], width,
+                yerr=own.std()[shown].fillna(0), label=method, color=colours_of(methods)[method],
+                error_kw={"lw": 0.6},
+            )  # fmt: skip
+        panel.set_xticks(range(len(shown)), [event[:13] for event in shown])
+        panel.set(ylabel="average precision (%)", ylim=(0, 100))
     shared_legend(figure)
     return figure
 
@@ -67,7 +77,7 @@ def kernel_weights(weights: pd.DataFrame) -> Figure:
     means = weights.groupby(["event", "matrix", "kernel", "j"], sort=False)["weight"].mean()
     matrices, events = weights["matrix"].unique(), list(weights["event"].unique())
     sums = means.groupby(["matrix", "event", "kernel"], sort=False).sum()
-    figure, axes = panels(len(matrices), 2.5, 3.2, sharey=True)
+    figure, axes = panels(len(matrices), 2.2, 2.8)
     for panel, matrix in zip(axes, matrices, strict=True):
         grid = sums[matrix].unstack().loc[events]
         drawn = panel.imshow(
@@ -75,5 +85,5 @@ def kernel_weights(weights: pd.DataFrame) -> Figure:
         )
         panel.set_title(matrix)
         name_ticks(panel, list(grid.columns), events)
-    figure.colorbar(drawn, ax=axes, label="weight")
+    figure.colorbar(drawn, panel.inset_axes((1.06, 0, 0.08, 1)), label="weight")
     return figure

@@ -1,9 +1,9 @@
 """From a clip model and a long video to its events."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,17 @@ from farfield.datasets.manifest import find_name, name_key
 from farfield.features.windows import WindowScorer
 from farfield.models.base import Model, UnreadableFilesError
 from farfield.models.loading import load
-from farfield.video.decoding import USUAL_RATE, contrast_range
+from farfield.video.containers import USUAL_RATE
+from farfield.video.decoding import contrast_range
 from farfield.video.interest_points import CHUNK
 from farfield.video.streaming import read_frames, stretches
 from farfield.video.windows import Described, clip_features, describe, slide
 
+log = logging.getLogger(__name__)
 COLUMNS = ["path", "start", "end", "class", "score"]
 LONGEST_WINDOW = 120  # seconds; a window's frames are held in memory
 _SHORTEST_EVENT = 0.25  # as a share of the window
+_ALWAYS_SCORED = 1.0  # seconds of motion, however long the window is
 _CHUNK_SECONDS = CHUNK / USUAL_RATE
 Scored = tuple[float, float, np.ndarray, float]  # start, end, class scores, unfamiliar
 
@@ -79,11 +82,11 @@ def timeline(
     events, causes, inputs = [], {}, open_inputs(videos, "videos")
     for name, path in zip(inputs.names, inputs.items, strict=True):
         try:
-            for windows in _scored_stretches(Path(str(path)), scorer, window, stride):
-                found = join_windows(windows, _SHORTEST_EVENT * window, keep_unfamiliar)
-                events += [
-                    (name, start, end, model.classes[c], score) for start, end, c, score in found
-                ]
+            scored = _scored_stretches(Path(str(path)), scorer, window, stride)
+            events += [
+                (name, start, end, model.classes[c], score)
+                for start, end, c, score in _events(name, scored, window, keep_unfamiliar)
+            ]
         except FarfieldError as error:
             causes[Path(str(path))] = str(error)
     events = [event for event in events if name_key(event[3]) != name_key(background)]
@@ -93,21 +96,46 @@ def timeline(
     return table
 
 
+def _shortest_stretch(window: float) -> float:
+    return min(_SHORTEST_EVENT * window, _ALWAYS_SCORED)
+
+
+def _events(
+    name: str, scored: Iterator[list[Scored]], window: float, keep_unfamiliar: bool
+) -> list[tuple[float, float, int, float]]:
+    """One video's events. If it has none, a message says why."""
+    events, moves = [], False
+    for windows in scored:
+        events += join_windows(windows, _SHORTEST_EVENT * window, keep_unfamiliar)
+        moves = moves or bool(windows)
+    if not events:
+        still = f"nothing in it moves for {_shortest_stretch(window):.2g} s or longer"
+        strange = "all that moves in it is unfamiliar. --keep-unfamiliar gives that a class too"
+        log.warning("%s has no event, since %s.", name, strange if moves else still)
+    return events
+
+
 def _scored_stretches(
     path: Path, scorer: WindowScorer, window: float, stride: float
 ) -> Iterator[list[Scored]]:
     frames = read_frames(
         path, scorer.extraction.short_side, scorer.fit_frame if scorer.encoder else None
     )
-    for stretch in stretches(frames):
-        described = describe(stretch, scorer.extraction, scorer.uses_sift)
-        windows = (
-            each
-            for each in slide(described, window, stride)
-            if each[-1].frame.end - each[0].frame.start >= _SHORTEST_EVENT * window
-        )
-        # One thread scores a chunk's windows while this one describes the next chunk.
-        yield list(ahead(partial(_score, scorer=scorer), windows, 1, int(_CHUNK_SECONDS / stride)))
+    windows = (
+        (number, each)
+        for number, stretch in enumerate(stretches(frames))
+        for each in slide(describe(stretch, scorer.extraction, scorer.uses_sift), window, stride)
+        if each[-1].frame.end - each[0].frame.start >= _shortest_stretch(window)
+    )
+
+    def score(numbered: tuple[int, list[Described]]) -> tuple[int, Scored]:
+        return numbered[0], _score(numbered[1], scorer)
+
+    # Other threads score a chunk's windows while this one describes the next chunk.
+    with scorer.side_by_side() as threads:
+        scored = ahead(score, windows, threads, int(_CHUNK_SECONDS / stride))
+        for _, stretch in groupby(scored, lambda numbered: numbered[0]):
+            yield [each for _, each in stretch]
 
 
 def _score(window: list[Described], scorer: WindowScorer) -> Scored:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from farfield.core.files import atomic, write_text
 from farfield.video.containers import open_video
-from farfield.video.decoding import MAX_FRAME_PIXELS, clip_seconds
+from farfield.video.decoding import MAX_FRAME_PIXELS
 
 _IN_A_ROW, _MOST_FRAMES = 8, 96
 
@@ -43,7 +43,7 @@ def write_picture(path: Path, events: pd.DataFrame, video: Path) -> None:
     with mpl.rc_context(STYLE):
         figure = Figure((12, sum(heights) + 0.3), layout="constrained")
         grid = figure.add_gridspec(len(heights), _IN_A_ROW, height_ratios=heights)
-        bars = figure.add_subplot(grid[0, :], xlim=(0, clip_seconds(video)), xlabel="seconds")
+        bars = figure.add_subplot(grid[0, :], xlim=(0, _last_time(video)), xlabel="seconds")
         for row, name in enumerate(classes):
             own = events[events["class"] == name]
             bars.barh(row, own["end"] - own["start"], 0.7, own["start"], color=PALETTE[row % 10])
@@ -67,15 +67,17 @@ def write_picture(path: Path, events: pd.DataFrame, video: Path) -> None:
             figure.savefig(partial, format=path.suffix[1:].lower() or "png", dpi=110)
 
 
+def _last_time(path: Path) -> float:
+    with open_video(path, MAX_FRAME_PIXELS) as video:
+        return max(timed.end for timed in video.times())
+
+
 def _frames_near(path: Path, times: list[float]) -> list[np.ndarray]:
     """Small RGB frames at these rising times, bright enough to look at."""
     frames: list[np.ndarray] = []
     with open_video(path, MAX_FRAME_PIXELS) as video:
-        for number, frame in enumerate(video.frames()):
-            now = frame.time if frame.time is not None else number / (video.claimed_rate or 25)
-            if number == 0:
-                origin = now
-            while len(frames) < len(times) and now - origin >= times[len(frames)]:
+        for _, end, frame in video.timed_frames():
+            while len(frames) < len(times) and end > times[len(frames)]:
                 shown = video.as_shown(frame)[..., ::-1]
                 small = cv2.resize(
                     shown,

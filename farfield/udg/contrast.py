@@ -17,8 +17,9 @@ from farfield.networks import ranks
 from farfield.networks.augment import BENT_DRAWS, DRAWS, bent_view, contrastive_view
 from farfield.networks.devices import Feed, send
 from farfield.networks.encoders import Encoder, projection_head, seeded
+from farfield.networks.last_blocks import are_tokens, cropped_view, kept_view
 from farfield.networks.training import Runtime, Task, Terms, follow
-from farfield.udg.negatives import AdversarialBanks, KeyQueue
+from farfield.udg.negatives import STALE, AdversarialBanks, KeyQueue
 
 
 class Projected(nn.Module):
@@ -41,7 +42,10 @@ class ContrastiveTask(Task):
     ) -> None:
         super().__init__(seed, runtime)
         self.feed, self.recipe, self.tau = feed, recipe, tau
-        self.view: Callable[..., Tensor] = runtime.fused(contrastive_view)
+        self.on_tokens = are_tokens(feed.data)
+        self.view: Callable[..., Tensor] = (
+            kept_view if self.on_tokens else runtime.fused(contrastive_view)
+        )
         self.conditions = Conditions()
         self.findings: dict[str, float] = {}  # figures of the whole run, for its log
         with seeded("projector", seed):
@@ -55,7 +59,7 @@ class ContrastiveTask(Task):
     def adopt(self, conditions: Conditions) -> None:
         """Take these views, and keep these features for the probe."""
         self.conditions = conditions
-        if conditions.bend or conditions.soften:
+        if (conditions.bend or conditions.soften) and not self.on_tokens:
             view = partial(bent_view, bend=conditions.bend, soften=conditions.soften)
             self.view = self.runtime.fused(view)
 
@@ -81,10 +85,13 @@ class ContrastiveTask(Task):
         encoder.projector = self.network.head.cpu() if hidden else None
         return encoder
 
-    def encode(self, network: nn.Module, batch: np.ndarray, draws: Tensor) -> Tensor:
+    def encode(
+        self, network: nn.Module, batch: np.ndarray, draws: Tensor,
+        view: Callable[..., Tensor] | None = None,
+    ) -> Tensor:  # fmt: skip
         """This rank's share of the batch. Each group gets its own BatchNorm statistics."""
         share = ranks.my_share(len(batch))
-        views = self.view(self.feed[batch[share]], draws[share], self.recipe.augment)
+        views = (view or self.view)(self.feed[batch[share]], draws[share], self.recipe.augment)
         return torch.cat([network(part) for part in views.chunk(self.groups // ranks.world_size())])
 
 
@@ -106,7 +113,8 @@ class MomentumContrast(ContrastiveTask):
         In the same groups, BatchNorm's statistics would give the positive away.
         """
         order = np.arange(len(batch)).reshape(-1, self.groups).T.ravel()
-        keys = ranks.gather(self.encode(self.key_network, batch[order], draws))
+        view = cropped_view if self.on_tokens else None  # A kept view could be the query's own.
+        keys = ranks.gather(self.encode(self.key_network, batch[order], draws, view))
         return keys[send(order.argsort(), keys.device)]
 
     def first_keys(self, candidates: np.ndarray, count: int) -> Tensor:
@@ -127,6 +135,16 @@ class MomentumContrast(ContrastiveTask):
         self.latest = queries.detach(), keys, positions
         loss = self.negatives.loss(queries, keys, positions, self.tau)
         return {"loss": loss} | self.negatives.terms()
+
+    def concern(self, logged: dict[str, float]) -> str:
+        live = [share for term, share in logged.items() if term.startswith("live_bank")]
+        # At first all keys lie together, and a few negatives are the nearest to every query.
+        if not live or logged["step"] < self.recipe.pretrain.steps / 4 or np.mean(live) >= STALE:
+            return ""
+        return (
+            f"the banks have gone stale. Only {np.mean(live):.1f}% of their negatives get a "
+            "gradient, and a long run may then collapse: raise udg.bank.temperature"
+        )
 
     def after_step(self) -> None:
         self.negatives.update(*self.latest)

@@ -14,6 +14,7 @@ from farfield.networks.training import Runtime
 
 # Colour is much of what marks a domain, so it stays as it is.
 _GEOMETRY_ONLY = Augmentation(jitter=0, hue=0, grey=0)
+_LARGEST_SIDE = 56  # px; a domain shows at that size, and larger images only cost time
 _SCHEDULE = Schedule(steps=150, batch_size=64, learning_rate=0.005)
 
 
@@ -28,6 +29,8 @@ def domain_log_weights(
     """Train h on the domain labels, freeze it, and return log softmax h(X): (images, domains)."""
     if domains.max() == 0:
         return torch.zeros(len(rows), 1)
+    step = -(-images.shape[1] // _LARGEST_SIDE)
+    images = images[:, ::step, ::step]
     size = images.shape[1]
     with seeded("domain classifier", seed):
         backbone = nn.Sequential(small_cnn(size, (16, 32)), nn.AdaptiveAvgPool2d(1))

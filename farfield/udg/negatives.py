@@ -8,6 +8,7 @@ from farfield.core.settings import Bank
 from farfield.networks import ranks
 from farfield.udg.losses import bank_gradient, darling_loss, info_nce
 
+STALE = 2.5  # percent of live negatives, below which runs on digits went on to collapse
 _LEAST_PULL = 0.1  # of the bank's mean: a negative that moves less than this has been left behind
 
 

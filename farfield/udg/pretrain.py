@@ -21,6 +21,7 @@ class Unlabeled:
     images: np.ndarray
     rows: np.ndarray
     domains: np.ndarray  # numbered from 0, one for each of the rows
+    tokens: np.ndarray | None = None  # of the images, if only the encoder's last blocks train
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Pretraining:
     name: str = "pretraining"
 
     def feed(self) -> Feed:
-        return Feed(self.data.images, self.data.rows, self.runtime.device)
+        inputs = self.data.images if self.data.tokens is None else self.data.tokens
+        return Feed(inputs, self.data.rows, self.runtime.device)
 
 
 class UdgMethod(Method):
@@ -68,14 +70,20 @@ class PretrainingMethod(UdgMethod):
     def make_task(self, encoder: Encoder, run: Pretraining) -> ContrastiveTask:
         raise NotImplementedError
 
+    def equivalent(self) -> "PretrainingMethod":
+        """The plainest method that trains just as this one does."""
+        return self
+
+    def task_under_conditions(self, encoder: Encoder, run: Pretraining) -> ContrastiveTask:
+        conditions = self.conditions or Conditions()
+        task = self.make_task(on_edges(encoder) if conditions.edges else encoder, run)
+        if conditions != Conditions():
+            task.adopt(conditions)
+        return task
+
     def pretrain(self, start: Encoder, run: Pretraining) -> tuple[Encoder, History]:
         """A trained copy of `start`, and the log of its loss."""
-        encoder, conditions = copy.deepcopy(start), self.conditions
         with naming_batch_size(run.recipe.pretrain):
-            task = self.make_task(
-                on_edges(encoder) if conditions and conditions.edges else encoder, run
-            )
-        if conditions and conditions != Conditions():
-            task.adopt(conditions)
+            task = self.task_under_conditions(copy.deepcopy(start), run)
         history = train(task, run.recipe.pretrain, run.name)
         return task.trained_encoder(), [point | task.findings for point in history]

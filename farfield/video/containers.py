@@ -1,7 +1,8 @@
 """Opening a video file with PyAV: every frame that survives, as a player would show it."""
 
 import logging
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,8 +14,15 @@ from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
 from farfield.core.errors import FarfieldError
+from farfield.video.clock import Item, Timed, on_one_clock
 
 log = logging.getLogger(__name__)
+USUAL_RATE = 25.0
+
+
+def is_plausible(rate: float) -> bool:
+    """WebM and phone files declare rates such as 1000, or none."""
+    return 0.1 <= rate <= 480
 
 
 class Video:
@@ -45,23 +53,44 @@ class Video:
             yield from self._decode(packet)
         yield from self._decode(None)
 
+    def timed_frames(self) -> Iterator[Timed[av.VideoFrame]]:
+        return self._on_clock((frame.pts, frame) for frame in self.frames())
+
+    def times(self) -> Iterator[Timed[None]]:
+        """Those of `timed_frames`, with no decoding. An edit list marks packets to discard."""
+        kept = (packet for packet in self.packets() if not packet.is_discard)
+        return self._on_clock((packet.pts, None) for packet in kept)
+
+    def _on_clock(self, stamped: Iterable[tuple[int | None, Item]]) -> Iterator[Timed[Item]]:
+        unit, start = float(self.stream.time_base or 0), self.container.start_time
+        seconds = ((None if pts is None else pts * unit, item) for pts, item in stamped)
+        rate = self.claimed_rate if is_plausible(self.claimed_rate) else USUAL_RATE
+        # A player starts with the first stream, which may be the sound.
+        origin = math.inf if start is None else max(0, start) / av.time_base
+        return on_one_clock(seconds, 1 / rate, origin)
+
     def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
         try:
-            frames = self.stream.codec_context.decode(packet)
+            return self.stream.codec_context.decode(packet)
         except av.FFmpegError:
             self.faults += 1
             return []
-        for frame in frames:
-            frame.time_base = self.stream.time_base
-        return frames
 
-    def as_shown(self, frame: av.VideoFrame) -> np.ndarray:
-        """BGR pixels that are square, turned and mirrored as the file asks."""
-        bgr = self._converter.reformat(frame, format="bgr24", interpolation="BICUBIC", threads=1)
+    def as_shown(self, frame: av.VideoFrame, enough: int | None = None) -> np.ndarray:
+        """BGR pixels that are square, turned and mirrored as the file asks.
+
+        If a short side of `enough` pixels will do, a frame is shrunk before it is converted.
+        """
+        shrink = min(1, (enough or math.inf) / min(frame.width, frame.height))
+        width, height = round(frame.width * shrink), round(frame.height * shrink)
+        method = "BICUBIC" if shrink == 1 else "AREA"
+        bgr = self._converter.reformat(
+            frame, width, height, "bgr24", interpolation=method, threads=1
+        )
         pixels: np.ndarray = bgr.to_ndarray()
         aspect = float(self.stream.sample_aspect_ratio or 1)
         if abs(aspect - 1) > 0.01 and 1 / 8 <= aspect <= 8:
-            pixels = cv2.resize(pixels, (round(frame.width * aspect), frame.height))
+            pixels = cv2.resize(pixels, (round(width * aspect), height))
         if self._matrix is None:
             stored = frame.side_data.get("DISPLAYMATRIX")
             self._matrix = np.frombuffer(bytes(stored), np.int32) if stored else np.eye(3).ravel()

@@ -13,11 +13,11 @@ import cv2
 import numpy as np
 
 from farfield.core.errors import FarfieldError
-from farfield.video.containers import open_video
+from farfield.core.files import writing
+from farfield.video.containers import USUAL_RATE, is_plausible, open_video
 
 MAX_FRAMES = 216_000  # two hours at 30 frames a second
 MAX_FRAME_PIXELS = 8192 * 8192
-USUAL_RATE = 25.0
 
 
 def _too_long() -> FarfieldError:
@@ -46,11 +46,9 @@ def readable_clips(files: Sequence[object]) -> tuple[list[Path], dict[int, str]]
 
 
 def clip_seconds(path: Path) -> float:
-    """From the packets' timestamps, with no decoding."""
+    """How long its frames last, without any gaps in the recording."""
     with open_video(path, MAX_FRAME_PIXELS) as video:
-        stamps = [packet.pts for packet in video.packets() if packet.pts is not None]
-        span = float(np.ptp(stamps) * video.stream.time_base) if stamps else 0.0
-        return video.packets_read / frame_rate(video.packets_read, span, video.claimed_rate)
+        return math.fsum(end - start for start, end, _ in video.times())
 
 
 def frames_at(path: Path, times: np.ndarray) -> Iterator[np.ndarray]:
@@ -85,25 +83,29 @@ class Clip:
 @contextmanager
 def open_clip(path: Path, short_side: int) -> Iterator[Clip]:
     """Frames are shrunk to `short_side` at most. The header's frame count is never trusted."""
-    with tempfile.TemporaryFile() as spool:
-        histogram, count, size, start, last_time = np.zeros(256), 0, (0, 0), 0.0, 0.0
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as spool:
+        histogram, count, size, seconds = np.zeros(256), 0, (0, 0), 0.0
         with open_video(path, MAX_FRAME_PIXELS) as video:
-            for frame in video.frames():
+            for start, end, frame in video.timed_frames():
                 if count == MAX_FRAMES:
                     raise _too_long()
                 grey = cv2.cvtColor(video.as_shown(frame), cv2.COLOR_BGR2GRAY)
-                if not count:
-                    shrink, start = min(1, short_side / min(grey.shape)), frame.time or 0
-                    size = round(grey.shape[1] * shrink), round(grey.shape[0] * shrink)
+                size = size if count else shrunk_size(grey, short_side)
                 grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
                 histogram += cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel()
                 spool.write(grey.tobytes())
-                count, last_time = count + 1, max(last_time, (frame.time or 0) - start)
+                count, last_time, seconds = count + 1, seconds, seconds + end - start
             if not count:
                 raise FarfieldError("no frame can be decoded")
             video.warn_of_damage(count)
             rate = frame_rate(count, last_time, video.claimed_rate)
         yield Clip(spool, (count, size[1], size[0]), rate, *contrast_range(histogram))
+
+
+def shrunk_size(pixels: np.ndarray, short_side: int) -> tuple[int, int]:
+    """The width and height at which a frame is processed."""
+    shrink = min(1, short_side / min(pixels.shape[:2]))
+    return round(pixels.shape[1] * shrink), round(pixels.shape[0] * shrink)
 
 
 def contrast_range(histogram: np.ndarray) -> tuple[int, int]:
@@ -114,9 +116,9 @@ def contrast_range(histogram: np.ndarray) -> tuple[int, int]:
 
 
 def frame_rate(count: int, last_time: float, declared: float) -> float:
-    """Timestamps first: WebM and phone files declare rates such as 1000, or none."""
+    """The rate that the clock measures, or else the one that the file declares."""
     measured = (count - 1) / last_time if last_time > 0 else math.nan
-    return next((round(r, 3) for r in (measured, declared) if 0.1 <= r <= 480), USUAL_RATE)
+    return next((round(r, 3) for r in (measured, declared) if is_plausible(r)), USUAL_RATE)
 
 
 def sample_times(count: int, rate: float, per_second: float) -> np.ndarray:

@@ -13,36 +13,40 @@ HEAVIEST_FLOW = 10  # a vote grows with its speed up to this many times a still 
 
 @njit(cache=True, inline="always")
 def _direction(x: float, y: float) -> int:
-    if abs(x) >= abs(y):
-        return RIGHT if x > 0 else LEFT
-    return DOWN if y > 0 else UP
+    across, upright = RIGHT if x > 0 else LEFT, DOWN if y > 0 else UP
+    return across if abs(x) >= abs(y) else upright
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def votes(gradient: np.ndarray, moments: np.ndarray, step: int) -> tuple[np.ndarray, ...]:
     """For each voxel: its HOG bin and weight, and its HOF bin and weight.
 
     The flow is Lucas and Kanade's, from the second moments that the detector has already smoothed.
     HOG bins are unsigned directions, 45° apart. `step` is this volume's pixel in full-frame pixels.
     """
-    dx, dy, _ = gradient.reshape(3, -1)
-    xx, xy, xt, yy, yt, _ = moments.reshape(6, -1)
+    slopes, flat = gradient.reshape(3, -1), moments.reshape(6, -1)
+    dx, dy = slopes[0], slopes[1]
+    xx, xy, xt, yy, yt = flat[0], flat[1], flat[2], flat[3], flat[4]
     edge, flow = np.empty(len(dx), np.uint8), np.empty(len(dx), np.uint8)
-    weight, speed = np.sqrt(dx * dx + dy * dy), np.empty(len(dx), np.float32)
+    weight, speed = np.empty(len(dx), np.float32), np.empty(len(dx), np.float32)
+    # Two simple loops in float32 compile to vector code.
     for i in range(len(dx)):
-        edge[i] = _direction(dx[i] * dx[i] - dy[i] * dy[i], 2 * dx[i] * dy[i])
-        ridge = 0.01 * (xx[i] + yy[i]) + 1e-5  # keeps flat areas and straight edges solvable
+        x, y = dx[i], dy[i]
+        edge[i], weight[i] = _direction(x * x - y * y, (x + x) * y), math.sqrt(x * x + y * y)
+    for i in range(len(dx)):
+        # The ridge keeps flat areas and straight edges solvable.
+        ridge = np.float32(0.01) * (xx[i] + yy[i]) + np.float32(1e-5)
         a, c = xx[i] + ridge, yy[i] + ridge
-        u, v = xy[i] * yt[i] - c * xt[i], xy[i] * xt[i] - a * yt[i]
-        least = (a * c - xy[i] * xy[i]) * STILL_SPEED / step
-        ratio = math.sqrt(u * u + v * v) / least
-        flow[i] = STILL if ratio < 1 else _direction(u, v)
-        speed[i] = min(max(ratio, 1), HEAVIEST_FLOW)
+        least = (a * c - xy[i] * xy[i]) * np.float32(STILL_SPEED / step)
+        u, v = (xy[i] * yt[i] - c * xt[i]) / least, (xy[i] * xt[i] - a * yt[i]) / least
+        ratio, moving = math.sqrt(u * u + v * v), _direction(u, v)
+        flow[i] = STILL if ratio < 1 else moving
+        speed[i] = np.minimum(np.maximum(ratio, np.float32(1)), np.float32(HEAVIEST_FLOW))
     shape = gradient.shape[1:]
     return edge.reshape(shape), weight.reshape(shape), flow.reshape(shape), speed.reshape(shape)
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True)
 def _count(
     voted: tuple[np.ndarray, ...], places: np.ndarray, side: int, span: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,16 @@ from farfield.core.storage import load_arrays, load_kept, save_arrays
 from farfield.video.decoding import Clip, open_clip, sample_times
 from farfield.video.interest_points import find_interest_points
 
-_CODE = ("containers", "decoding", "harris", "descriptors", "interest_points", "features")
+_CODE = (
+    "clock",
+    "containers",
+    "decoding",
+    "filters",
+    "harris",
+    "descriptors",
+    "interest_points",
+    "features",
+)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numba import njit
 
+from farfield.video.filters import filter_frames, filter_times
+
 K = 0.0005
 THRESHOLD = 1e-12  # on the response, for a clip whose contrast spans [0, 1]
 
@@ -16,27 +18,28 @@ def reach(variance: float) -> int:
 
 
 def _gaussian(variance: float) -> np.ndarray:
-    return cv2.getGaussianKernel(2 * reach(variance) + 1, math.sqrt(variance), cv2.CV_32F)
+    kernel = cv2.getGaussianKernel(2 * reach(variance) + 1, math.sqrt(variance), cv2.CV_32F)
+    return kernel.ravel()
 
 
 def smooth_space(volume: np.ndarray, variance: float) -> np.ndarray:
-    kernel, smooth = _gaussian(variance), np.empty_like(volume)
-    for frame, out in zip(volume, smooth, strict=True):
-        cv2.sepFilter2D(frame, -1, kernel, kernel, dst=out, borderType=cv2.BORDER_REPLICATE)
+    smooth = np.array(volume, np.float32, order="C")
+    filter_frames(smooth, _gaussian(variance))
     return smooth
 
 
 def smooth_time(volumes: np.ndarray, variance: float) -> np.ndarray:
-    """Smooth (..., time, height, width), as one matrix product that BLAS does quickly."""
-    count, radius = volumes.shape[-3], reach(variance)
-    weights = np.zeros((count, count), np.float32)
-    times = np.arange(count)[:, None]
-    sources = (times + np.arange(-radius, radius + 1)).clip(0, count - 1)
-    np.add.at(weights, (times, sources), _gaussian(variance).ravel())
-    return (weights @ volumes.reshape(*volumes.shape[:-2], -1)).reshape(volumes.shape)
+    """Smooth (..., time, height, width)."""
+    smooth = np.array(volumes, np.float32, order="C")
+    filter_times(_by_pixel(smooth), _gaussian(variance))
+    return smooth
 
 
-@njit(cache=True, fastmath=True)
+def _by_pixel(volumes: np.ndarray) -> np.ndarray:
+    return volumes.reshape(-1, volumes.shape[-3], volumes.shape[-2] * volumes.shape[-1])
+
+
+@njit(cache=True, nogil=True, fastmath=True)
 def gradients(volume: np.ndarray) -> np.ndarray:
     """(3, time, height, width): central differences along x, y and t.
 
@@ -59,15 +62,18 @@ def second_moments(gradient: np.ndarray, sigma2: float, tau2: float) -> np.ndarr
     """(6, time, height, width): xx, xy, xt, yy, yt and tt, smoothed at twice the variances."""
     products = np.empty((6, *gradient.shape[1:]), np.float32)
     for out, first, second in zip(products, *np.triu_indices(3), strict=True):
-        np.multiply(gradient[first], gradient[second], out=out)
-    frames = products.reshape(-1, *products.shape[2:])
-    return smooth_time(smooth_space(frames, 2 * sigma2).reshape(products.shape), 2 * tau2)
+        filter_frames(
+            np.multiply(gradient[first], gradient[second], out=out), _gaussian(2 * sigma2)
+        )
+    filter_times(_by_pixel(products), _gaussian(2 * tau2))
+    return products
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True)
 def response(moments: np.ndarray, sigma2: float, tau2: float) -> np.ndarray:
     """det - K trace³ of the scale-normalised second-moment matrix."""
-    xx, xy, xt, yy, yt, tt = moments.reshape(6, -1)
+    flat, scale = moments.reshape(6, -1), np.float32(sigma2 * sigma2 * tau2)
+    xx, xy, xt, yy, yt, tt = flat[0], flat[1], flat[2], flat[3], flat[4], flat[5]
     out = np.empty(len(xx), np.float32)
     for i in range(len(out)):
         det = (
@@ -75,12 +81,12 @@ def response(moments: np.ndarray, sigma2: float, tau2: float) -> np.ndarray:
             - xy[i] * (xy[i] * tt[i] - yt[i] * xt[i])
             + xt[i] * (xy[i] * yt[i] - yy[i] * xt[i])
         )
-        trace = sigma2 * (xx[i] + yy[i]) + tau2 * tt[i]
-        out[i] = sigma2 * sigma2 * tau2 * det - K * trace * trace * trace
+        trace = np.float32(sigma2) * (xx[i] + yy[i]) + np.float32(tau2) * tt[i]
+        out[i] = scale * det - np.float32(K) * trace * trace * trace
     return out.reshape(moments.shape[1:])
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _is_peak(strength: np.ndarray, t: int, y: int, x: int) -> bool:
     for u in range(t - 1, t + 2):
         for v in range(y - 1, y + 2):
@@ -90,15 +96,20 @@ def _is_peak(strength: np.ndarray, t: int, y: int, x: int) -> bool:
     return True
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def local_maxima(strength: np.ndarray, margin: int) -> np.ndarray:
     """(n, 3) positions t, y, x of the peaks above the threshold, away from the frame's border."""
     count, height, width = strength.shape
-    found = []
+    found, likely = [], np.zeros(width, np.bool_)
     for t in range(1, count - 1):
         for y in range(margin, height - margin):
+            # A first test, with no branch, leaves few voxels for the full one.
+            above, row, below = strength[t, y - 1], strength[t, y], strength[t, y + 1]
+            for x in range(1, width - 1):
+                around = max(max(row[x - 1], row[x + 1]), max(above[x], below[x]))
+                likely[x] = (row[x] >= around) & (row[x] > THRESHOLD)
             for x in range(margin, width - margin):
-                if strength[t, y, x] > THRESHOLD and _is_peak(strength, t, y, x):
+                if likely[x] and _is_peak(strength, t, y, x):
                     found.append((t * height + y) * width + x)
     places = np.empty((len(found), 3), np.int64)
     for row, flat in enumerate(found):

@@ -95,5 +95,10 @@ def match_all(first: Pyramids, second: Pyramids, chi2: bool, upper_only: bool) -
     out = np.zeros((3, len(first.volumes), len(second.volumes)))
     for a in range(out.shape[1]):
         for b in range(a + 1 if upper_only else 0, out.shape[2]):
-            out[0, a, b], out[1, a, b], out[2, a, b], _ = match(first, a, second, b, chi2)
+            # The distances are symmetric, and the solver is faster with the longer clip as rows.
+            if first.volumes[a, 1] >= second.volumes[b, 1]:
+                found = match(first, a, second, b, chi2)
+            else:
+                found = match(second, b, first, a, chi2)
+            out[0, a, b], out[1, a, b], out[2, a, b], _ = found
     return out

@@ -1,8 +1,9 @@
 """A long video as a stream of frames, in stretches in which something moves."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from pathlib import Path
 
 import cv2
@@ -10,10 +11,11 @@ import numpy as np
 
 from farfield.core.errors import FarfieldError
 from farfield.core.parallel import progress
+from farfield.video.clock import LONGEST_PAUSE
 from farfield.video.containers import open_video
-from farfield.video.decoding import MAX_FRAME_PIXELS, USUAL_RATE, contrast_range
+from farfield.video.decoding import MAX_FRAME_PIXELS, contrast_range, shrunk_size
 
-LONGEST_PAUSE = 0.4  # seconds without motion that do not end a stretch
+_LONGEST_FLASH = 3  # frames
 _MOTION = 0.06  # the change of some patch, as a share of the contrast, that counts as motion
 _LEAST_CHANGE = 1.5  # grey levels; compression moves a still picture by less
 _CUT = 0.12  # the change of half of all patches that marks a cut
@@ -21,7 +23,7 @@ _CUT = 0.12  # the change of half of all patches that marks a cut
 
 @dataclass
 class Frame:
-    start: float  # seconds, from the timestamps
+    start: float  # seconds
     end: float
     grey: np.ndarray
     colour: np.ndarray | None  # as the backbone takes it
@@ -32,39 +34,48 @@ class Frame:
 def read_frames(
     path: Path, short_side: int, fit: Callable[[np.ndarray], np.ndarray] | None
 ) -> Iterator[Frame]:
-    """A frame lasts until the next one starts. `fit` makes its `colour` from RGB."""
+    """`fit` makes a frame's `colour` from its pixels."""
     with open_video(path, MAX_FRAME_PIXELS) as video:
-        step, origin, last, count = 1 / (video.claimed_rate or USUAL_RATE), None, None, 0
-        for stored in progress(
-            video.frames(), path.name, total=video.claimed_frames or None, unit=" frames"
+        total, count, size = video.claimed_frames or None, 0, (0, 0)
+        for start, end, stored in progress(
+            video.timed_frames(), path.name, total=total, unit=" frames"
         ):
-            shown = video.as_shown(stored)
-            if last is None:
-                origin, shrink = stored.time or 0.0, min(1, short_side / min(shown.shape[:2]))
-                size = round(shown.shape[1] * shrink), round(shown.shape[0] * shrink)
-            start = 0.0 if last is None else last.end
-            if last is not None and stored.time is not None and stored.time - origin > last.start:
-                start = last.end = stored.time - origin
-                step = last.end - last.start
-            if last is not None:
-                yield last
+            shown = video.as_shown(stored, 2 * short_side)
+            size, count = size if count else shrunk_size(shown, short_side), count + 1
             grey = cv2.resize(
                 cv2.cvtColor(shown, cv2.COLOR_BGR2GRAY), size, interpolation=cv2.INTER_AREA
             )
             patches = cv2.resize(grey.astype(np.float32), (32, 24), interpolation=cv2.INTER_AREA)
-            colour = np.ascontiguousarray(fit(shown)[..., ::-1]) if fit else None
+            colour = cv2.cvtColor(fit(shown), cv2.COLOR_BGR2RGB) if fit else None
             histogram = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel()
-            last, count = Frame(start, start + step, grey, colour, histogram, patches), count + 1
-        if last is None:
+            yield Frame(start, end, grey, colour, histogram, patches)
+        if not count:
             raise FarfieldError("no frame can be decoded")
         video.warn_of_damage(count)
-        yield last
 
 
 def stretches(frames: Iterator[Frame]) -> Iterator[Iterator[Frame]]:
-    """The runs of frames between cuts and still or black pauses. Use each up before the next."""
-    for _, numbered in groupby(_number_stretches(frames), lambda pair: pair[0]):
+    """The runs of frames between cuts, gaps and still pauses. Use each up before the next."""
+    for _, numbered in groupby(_number_stretches(_without_flashes(frames)), lambda pair: pair[0]):
         yield (frame for _, frame in numbered)
+
+
+def _jumps(frame: Frame, previous: Frame) -> bool:
+    black, white = contrast_range(frame.histogram)
+    change = np.median(np.abs(frame.patches - previous.patches))
+    return bool(change > max(_CUT * (white - black), 2 * _LEAST_CHANGE))
+
+
+def _without_flashes(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """A jump from which the picture returns at once is no cut. The frame before it stands in."""
+    coming = deque(islice(frames, _LONGEST_FLASH + 1))
+    previous = None
+    while coming:
+        frame = coming.popleft()
+        if previous and _jumps(frame, previous) and not all(_jumps(f, previous) for f in coming):
+            frame = replace(previous, start=frame.start, end=frame.end)
+        yield (previous := frame)
+        coming.extend(islice(frames, 1))
 
 
 def _number_stretches(frames: Iterator[Frame]) -> Iterator[tuple[int, Frame]]:
@@ -73,10 +84,10 @@ def _number_stretches(frames: Iterator[Frame]) -> Iterator[tuple[int, Frame]]:
     for frame in frames:
         moved, previous = moved or frame, previous or frame
         black, white = contrast_range(frame.histogram)
-        jump = np.median(np.abs(frame.patches - previous.patches))
+        interrupted = frame.start > previous.end + 1e-6 or _jumps(frame, previous)
         # Against the last frame that moved, so that slow motion adds up.
         change, previous = np.abs(frame.patches - moved.patches).max(), frame
-        if jump > max(_CUT * (white - black), 2 * _LEAST_CHANGE):
+        if interrupted:
             number, moved, waiting = number + 1, frame, [frame]
         elif change > max(_MOTION * (white - black), _LEAST_CHANGE):
             yield from ((number, each) for each in (*waiting, frame))

@@ -11,8 +11,8 @@ from farfield.core.storage import load_arrays, read_description
 from farfield.core.tables import mean_and_spread, stack_tables
 from farfield.datasets.training_set import TrainingSet
 from farfield.experiments.clips import Clips
-from farfield.experiments.exporting import by_preference, choose_method, describe_methods
-from farfield.experiments.few_shot import Outcome, fit_and_score, gather_tables
+from farfield.experiments.exporting import by_preference, describe_methods, select
+from farfield.experiments.few_shot import Outcome, cross_validated_map, fit_and_score, gather_tables
 from farfield.experiments.plans import Run, read_plan
 from farfield.kernels.alignment import score_each_kernel
 from farfield.models.clips import FrameSupport
@@ -53,25 +53,35 @@ def fit_set(params: Params, run: Run, name: str) -> tuple[dict[str, Outcome], pd
     return fit_and_score(chosen.kernels(params), clips, split, keys), levels
 
 
+def validate(params: Params, run: Run, features: str, name: str) -> float:
+    data = TrainingSet.of(stored_clips(params).feature_sets()[features], run.split(), run.seed)
+    return cross_validated_map(chosen.method(params, "amkl", name), data)
+
+
 def main(params: Params) -> None:
-    plan = read_plan(paths.CLIP_SPLITS)
+    plan, cores = read_plan(paths.CLIP_SPLITS), core_count(params.compute.workers)
     methods = describe_methods(chosen.kernels(params) if plan.runs else [])
-    name = choose_method(params.amkl.export, by_preference(methods), "amkl.export")
-    with exporting("amkl") as file:
-        if not name:
+    if methods.empty:
+        with exporting("amkl"):
             write_plot("amkl_objective", pd.DataFrame(), "features", "method", "round", "objective")
             write_results("amkl", {"skipped": plan.reason or "no method is listed"}, {})
-            return
-        sets, first = list(stored_clips(params).feature_sets()), plan.runs[0]
-        jobs = [partial(fit_set, params, run, each) for run in plan.runs for each in sets]
-        outcomes, levels = zip(*run_jobs(jobs, core_count(params.compute.workers)), strict=True)
-        exported = outcomes[len(sets) - 1][name]
+        return
+    sets, first = list(stored_clips(params).feature_sets()), plan.runs[0]
+    names = by_preference(methods)
+    trials = [partial(validate, params, first, sets[-1], name) for name in names]
+    fits = [partial(fit_set, params, run, each) for run in plan.runs for each in sets]
+    results: list = run_jobs([*trials, *fits], cores)
+    outcomes, levels = zip(*results[len(names) :], strict=True)
+    selection = select("amkl", params.amkl.export, names, dict(zip(names, results, strict=False)))
+    with exporting("amkl", selection) as file:
+        exported = outcomes[len(sets) - 1][name := selection["method"][0]]
         about = {"line": "amkl", "method": name, "backbone": params.video.backbone, **first.keys}
         stored_clips(params, to_export=True).model(
             exported.head, first.split().classes, about
         ).save(file)
 
-    tables = {"weights": pd.DataFrame(), "objectives": pd.DataFrame(), "methods": methods}
+    tables = {"weights": pd.DataFrame(), "objectives": pd.DataFrame()}
+    tables |= {"methods": methods, "selection": selection}
     tables |= gather_tables(outcome.tables for each in outcomes for outcome in each.values())
     tables |= {
         "alignment": stack_tables(levels),

@@ -3,7 +3,7 @@
 from farfield.core.errors import FarfieldError
 from farfield.core.settings import Recipe
 from farfield.core.tables import mean_and_spread, read_table, stack_tables
-from farfield.experiments.exporting import by_preference, choose_method
+from farfield.experiments.exporting import by_preference, first_run_scores, select
 from farfield.experiments.models import model_of
 from farfield.experiments.plans import read_plan
 from farfield.models.heads import load_head
@@ -29,11 +29,14 @@ def main(params: Params) -> None:
     listed, added = described.values()
     ranked = [*by_preference(listed), *added["method"]]
     saved = [name for name in ranked if any(folders[name].glob("*.safetensors"))]
-    name = choose_method(params.clda.export, [*saved, *ranked], "clda.export")
-    with exporting("clda") as file:
-        if not name:
+    candidates = saved if saved and params.clda.export == "auto" else ranked
+    validation = first_run_scores(runs, plan.runs[0].keys) if ranked else {}
+    selection = select("clda", params.clda.export, candidates, validation)
+    with exporting("clda", selection) as file:
+        if selection.empty:
             write_results("clda", {"skipped": plan.reason or "no method is listed"}, {})
             return
+        name = selection["method"][0]
         run, images = plan.runs[0], Backbone.of("clda").images(Recipe(), Runtime())
         about = runs[runs["method"] == name][:1].dropna(axis=1).to_dict("records")[0]
         if name in saved:
@@ -50,6 +53,7 @@ def main(params: Params) -> None:
         "precisions": precisions,
         "curves": curves,
         "methods": stack_tables(described.values()),
+        "selection": selection,
         "predictions": read_table(folders[name] / f"{run.name}.predictions"),
     }
     write_results("clda", summary.set_index("method")["accuracy"].round(2).to_dict(), tables)

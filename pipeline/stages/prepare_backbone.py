@@ -11,8 +11,10 @@ from farfield.core.parallel import cluster, core_count
 from farfield.core.tables import read_table
 from farfield.networks.backbones import fetch_encoder
 from farfield.networks.devices import choose_device
+from farfield.networks.embedding import run_network
 from farfield.networks.encoders import save_encoder
 from farfield.networks.kept_features import embed_pictures
+from farfield.networks.kept_tokens import KEPT_VIEW, keep_tokens, with_trained_blocks
 from pipeline import paths
 from pipeline.backbones import Backbone
 from pipeline.params import Params
@@ -33,13 +35,19 @@ def main(params: Params, line: str) -> None:
                 fetch_encoder(model, state, recipe.image_size),
             )
             about["architecture"] = asdict(encoder.architecture)
+            encoder = with_trained_blocks(encoder, recipe.trained_blocks)
             if encoder.architecture.pretrained:
                 save_encoder(Backbone(folder).weights, encoder)
-                contents = read_table(paths.IMAGE_MANIFEST)["sha256"].tolist()
-                with cluster(params.compute.workers, params.compute.scheduler):
-                    features, _ = embed_pictures(
-                        encoder, list(np.asarray(images)), device, user_cache(), contents
-                    )
+                if recipe.trained_blocks:
+                    view, file = KEPT_VIEW[line], Backbone(folder).tokens
+                    tokens = keep_tokens(file, encoder, images, view, recipe.augment, device)
+                    features = run_network(encoder, tokens, None, device)
+                else:
+                    contents = read_table(paths.IMAGE_MANIFEST)["sha256"].tolist()
+                    with cluster(params.compute.workers, params.compute.scheduler):
+                        features, _ = embed_pictures(
+                            encoder, list(np.asarray(images)), device, user_cache(), contents
+                        )
                 write_array(folder / "features.npy", features)
         write_json(folder / "backbone.json", about)
 

@@ -14,6 +14,7 @@ from farfield.experiments.exporting import by_preference
 from farfield.experiments.plans import read_plan
 from farfield.report import image_figures, sections
 from farfield.report.class_tables import counts_table
+from farfield.report.exports import models_table, selection_table
 from farfield.report.page import render_page
 from farfield.report.sections import Section
 from farfield.video.stills import middle_frame
@@ -30,10 +31,7 @@ def title_of(data: str) -> str:
 
 
 def tables_of(line: str) -> dict[str, pd.DataFrame]:
-    tables = {file.stem: read_table(file) for file in (paths.REPORTS / line).glob("*.csv")}
-    if "predictions" in tables:
-        tables["exported"] = pd.DataFrame({"method": [exported(line)]})
-    return tables
+    return {file.stem: read_table(file) for file in (paths.REPORTS / line).glob("*.csv")}
 
 
 def exported(line: str) -> str:
@@ -55,8 +53,8 @@ def conditions_notes(tables: dict[str, pd.DataFrame], line: str, conditions: str
     if not summary["backbone"][summary["method"] == "farfield"].str.contains("scratch").any():
         return []
     return [
-        f"farfield differs from the others not only in its loss, but in its {conditions}. A method "
-        f"listed in {line}.methods as NAME_matched gets the same, and is the fair rival."
+        f"farfield differs from the published methods in its {conditions}. A method listed in "
+        f"{line}.methods as NAME_matched gets the same, and is the fair rival."
     ]
 
 
@@ -100,6 +98,10 @@ def udg_section(params: Params, manifest: pd.DataFrame) -> Section:
         section = sections.udg_section(title_of(params.images), tables, manifest, splits, sampled)
     section.notes += plan_notes(paths.UDG_SPLITS)
     section.notes += conditions_notes(tables, "udg", "input view, augmentation and probe features")
+    if {"farfield", "darling_matched"} <= set(tables.get("methods", {}).get("method", ())):
+        section.notes.append(
+            "With the default settings, farfield and darling_matched are the same method."
+        )
     if params.chosen_recipe.frozen:
         section.notes.append(
             "The backbone is frozen, so nothing pretrains it. The row frozen is a plain probe."
@@ -135,14 +137,21 @@ def amkl_section(params: Params) -> Section:
 
 
 def models_section(params: Params, manifest: pd.DataFrame) -> list[Section]:
+    lines = [line for line in ("udg", "clda", "amkl") if exported(line)]
+    if not lines:
+        return []
     predictions = {
         f"models/{line} ({exported(line)})": read_table(paths.REPORTS / line / "predictions.csv")
-        for line in ("udg", "clda", "amkl")
-        if exported(line)
+        for line in lines
     }
-    if not predictions:
-        return []
-    section = Section("The exported models")
+    section = Section("The exported models", tables=[models_table(predictions)])
+    section.tables += [
+        selection_table(line, read_table(paths.REPORTS / line / "selection.csv")) for line in lines
+    ]
+    if "udg" in lines:
+        section.notes.append(
+            f"models/udg is fitted on {max(params.udg.fractions):g}% of the labels."
+        )
     section.draw(
         "What each model takes its test samples for.", image_figures.confusions(predictions)
     )

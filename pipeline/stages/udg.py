@@ -3,7 +3,7 @@
 import shutil
 
 from farfield.core.tables import read_table, stack_tables
-from farfield.experiments.exporting import by_preference, choose_method
+from farfield.experiments.exporting import by_preference, first_run_scores, select
 from farfield.experiments.plans import read_plan
 from farfield.udg.summary import headline, metrics_of, summarise
 from pipeline import paths
@@ -27,12 +27,15 @@ def main(params: Params) -> None:
         }
 
     described = stack_tables(read_table(folder / "methods.csv") for folder in folders)
-    name = choose_method(params.udg.export, by_preference(described), "udg.export")
-    with exporting("udg") as model:
-        if name:
+    validation = first_run_scores(scores, plan.runs[0].keys) if tables else {}
+    selection = select("udg", params.udg.export, by_preference(described), validation)
+    with exporting("udg", selection) as model:
+        if len(selection):
+            name = selection["method"][0]
             kept = next(folder / name for folder in folders if (folder / name).is_dir())
             shutil.copyfile(kept / "model.safetensors", model)
-            tables |= {"predictions": read_table(kept / "predictions.csv"), "methods": described}
+            tables["predictions"] = read_table(kept / "predictions.csv")
+            tables |= {"methods": described, "selection": selection}
     write_plot("udg_loss", losses, "setting", "method", "step", "loss")
     curves = headline(tables["summary"]) if tables else scores
     write_plot("udg_accuracy", curves, "setting", "method", "fraction", "accuracy")

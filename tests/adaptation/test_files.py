@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import farfield
-from farfield.adaptation import fitting
+from farfield.adaptation import tuning
 from farfield.cli import main
 from farfield.core import feature_cache
 from farfield.core.files import user_cache
@@ -170,8 +170,8 @@ def test_a_folder_with_anothers_files_is_left_alone(folders, tmp_path):
 
 def test_fine_tuning_trains_the_backbone_and_its_model_exports(folders, tmp_path, monkeypatch):
     onnxruntime = pytest.importorskip("onnxruntime")
-    short = fitting.FINE_TUNING.but(adapt=fitting.FINE_TUNING.adapt.but(steps=30, backbone_rate=1))
-    monkeypatch.setattr(fitting, "FINE_TUNING", short)
+    short = tuning.WHOLE.but(adapt=tuning.WHOLE.adapt.but(steps=30, backbone_rate=1))
+    monkeypatch.setattr(tuning, "WHOLE", short)
     save_encoder(tmp_path / "backbone", start := tiny_encoder())
     result = farfield.adapt(
         *folders, dict(enumerate(CLASSES)), "finetune", str(tmp_path / "backbone")

@@ -75,7 +75,7 @@ def test_a_file_never_replaces_a_folder(tmp_path):
 
 def test_a_full_disk_is_one_line(tmp_path):
     with (
-        pytest.raises(FarfieldError, match="out can't be written: No space"),
+        pytest.raises(FarfieldError, match="out can't be written \\(No space.*free some"),
         atomic(tmp_path / "out"),
     ):
         raise OSError(errno.ENOSPC, "No space left on device")

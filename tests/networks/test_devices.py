@@ -11,12 +11,22 @@ from farfield import doctor
 from farfield.cli import main
 from farfield.core.errors import FarfieldError
 from farfield.core.settings import Augmentation
-from farfield.networks import augment, compiling, devices, training
+from farfield.networks import augment, compiling, devices, encoders, training
 from farfield.networks.classifiers import Classifier
 from farfield.networks.embedding import run_network
+from farfield.networks.hog import average_pool
+from farfield.networks.optimizers import make_optimizer
 from farfield.networks.training import Runtime
 from farfield.udg.pretrain import Unlabeled
-from tests.support import TINY, noise_images, pretrained, run, same_weights, tiny_encoder
+from tests.support import (
+    TINY,
+    noise_images,
+    pretrained,
+    pretraining_task,
+    run,
+    same_weights,
+    tiny_encoder,
+)
 
 DATA = Unlabeled(noise_images(30), np.arange(30), np.arange(30) % 3)
 CUDA = torch.device("cuda")
@@ -105,13 +115,72 @@ def test_float16_survives_overflows_and_resumes(float16, monkeypatch, tmp_path, 
     assert resumed_log == log and same_weights(resumed, unbroken)
 
 
-def test_a_full_gpu_names_the_key_to_lower_and_embedding_takes_smaller_batches(monkeypatch):
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "nesterov"])
+def test_the_cpus_optimizer_equals_torchs(optimizer):
+    ours, theirs = tiny_encoder(), tiny_encoder()
+    made = make_optimizer(ours, TINY.supervised.but(optimizer=optimizer, weight_decay=0.1))
+    made.param_groups[0]["lr"] = 0.01
+    kind = torch.optim.AdamW if optimizer == "adamw" else torch.optim.SGD
+    options = {} if optimizer == "adamw" else {"momentum": 0.9, "nesterov": optimizer != "sgd"}
+    plain = kind(theirs.parameters(), lr=0.01, weight_decay=0.1, **options)
+    for network, stepper in ((ours, made), (theirs, plain)):
+        for step in range(3):
+            stepper.zero_grad()
+            sum((weights - step).square().sum() for weights in network.parameters()).backward()
+            stepper.step()
+    pairs = zip(ours.parameters(), theirs.parameters(), strict=True)
+    assert all(torch.allclose(*pair, atol=1e-5) for pair in pairs)
+
+
+def test_training_on_the_cpu_never_touches_a_gpu_that_is_present(monkeypatch):
+    def full(*arguments, **options):
+        raise RuntimeError("CUDA error: out of memory")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **options: CUDA)
+    monkeypatch.setattr(torch.accelerator, "current_stream", full)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", full)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", full)
+    assert not same_weights(pretrained("moco", DATA)[0], tiny_encoder())
+
+
+def test_mps_gets_no_channels_last(monkeypatch):
+    layout, seen = devices.memory_layout(torch.device("mps")), set()
+    for module in (training, encoders):
+        monkeypatch.setattr(module, "memory_layout", lambda device: layout)
+    task = pretraining_task("moco", DATA)
+    for layer in task.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.register_forward_pre_hook(lambda _, given: seen.add(given[0].is_contiguous()))
+    training.train(task, TINY.pretrain, "")
+    assert seen == {True}
+
+
+@pytest.mark.parametrize(("size", "side"), [(224, 48), (32, 6), (16, 6), (48, 6), (5, 6)])
+def test_hogs_pooling_equals_torchs_at_sizes_that_do_not_divide(size, side):
+    maps = torch.rand(2, 3, size, size + 1)
+    expected = torch.nn.functional.adaptive_avg_pool2d(maps, side)
+    assert torch.allclose(average_pool(maps, side), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError(),
+        RuntimeError("MPS backend out of memory (MPS allocated: 8.9 GB)"),
+        RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes"),
+    ],
+    ids=["cuda", "mps", "cpu"],
+)
+def test_a_full_device_names_the_key_to_lower_and_embedding_takes_smaller_batches(
+    monkeypatch, error
+):
     encoder, forward = tiny_encoder(), type(tiny_encoder()).forward
     expected = run_network(encoder, DATA.images)
 
     def cramped(self, images):
         if len(images) > 3:
-            raise torch.OutOfMemoryError
+            raise error
         return forward(self, images)
 
     monkeypatch.setattr(type(encoder), "forward", cramped)

@@ -1,9 +1,11 @@
 import json
 import re
 
+import pytest
 import yaml
 
 from farfield.core.tables import read_table
+from farfield.experiments.exporting import RULES
 from tests.support import run, stages_run
 
 
@@ -49,12 +51,32 @@ def test_the_report_names_the_exported_models_and_shows_each_class(project):
     for line in ("udg", "clda", "amkl"):
         predictions = read_table(project / f"reports/{line}/predictions.csv")
         right = predictions["class"] == predictions["predicted"]
-        assert re.search(rf"models/{line} is farfield.*? it has {right.mean():.1%} accuracy", page)
+        about = json.loads((project / f"models/{line}/about.json").read_text())
+        assert f"{about['method']}, by {about['chosen_by']}" in page.partition("</table>")[0]
+        assert re.search(rf"models/{line} \({about['method']}\).*?>{right.mean():.1%}<", page)
         assert (f"{(~right).sum()} mistakes of models/{line}" in page) == (not right.all())
         assert "Recall (%) of each class" in (tables / f"{line}_recall.md").read_text()
     assert "| 007 | 10 | 10 | 11 |" in (tables / "counts_images.md").read_text()
     assert "| balanced accuracy |" in (tables / "clda.md").read_text()
     assert "domain classifier is right on" in page and "NAME_matched" in page
+
+
+def test_the_report_defines_its_terms_and_says_which_cell_it_shows(project):
+    page = (project / "reports/index.html").read_text()
+    assert {"MAP", "st", "both", "tau"} < set(re.findall(r"<dt>(\w+)", page))
+    assert "(1 of 8 cells)" in page and "models/udg is fitted on 100% of the labels" in page
+
+
+@pytest.mark.parametrize("line", RULES)
+def test_the_method_with_the_best_validation_score_is_exported(project, line):
+    selection = read_table(project / f"reports/{line}/selection.csv").set_index("method")
+    about, scores = (
+        json.loads((project / f"models/{line}/about.json").read_text()),
+        selection["validation"],
+    )
+    assert about["chosen_by"] == RULES[line] and scores.notna().all()
+    assert scores[about["method"]] == scores.max()
+    assert set(scores.index) == set(read_table(project / f"reports/{line}/methods.csv")["method"])
 
 
 def test_a_second_run_does_nothing(project):

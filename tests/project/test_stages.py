@@ -1,18 +1,22 @@
 """Stages run by hand in a finished project, as DVC would run them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 import farfield
 from farfield.core.tables import read_table
+from farfield.networks.backbones import fetch_encoder
+from farfield.networks.encoders import weights_of
 from pipeline.params import load_params
 from pipeline.stages import clda, udg
-from tests.support import change, environment, run, stages_run
+from tests.support import TINY, change, environment, run, stages_run, tiny_dinov2
 
 
 def command(stage):
@@ -65,6 +69,23 @@ def test_pretraining_never_sees_a_class_label(copy):
     assert before == {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
+def test_a_method_that_equals_another_takes_its_encoders_and_no_other_does(copy):
+    def encoders(method):
+        return [
+            f.read_bytes() for f in sorted(copy.glob(f"data/udg/encoders/{method}/*.safetensors"))
+        ]
+
+    assert "takes its encoders" in run_stages(copy, "pretrain darling_matched")
+    losses = read_table(copy / "data/udg/encoders/darling_matched/losses.csv")
+    assert set(losses["method"]) == {"darling_matched"}
+    shutil.rmtree(copy / "data/udg/encoders/farfield")
+    copied = encoders("darling_matched")
+    assert "takes" not in run_stages(copy, "pretrain darling_matched")
+    assert encoders("darling_matched") == copied
+    change(copy, tau=0.1)
+    assert "takes" not in run_stages(copy, "pretrain farfield")
+
+
 def test_params_choose_torchrun(copy):
     losses = copy / "data/udg/encoders/farfield/losses.csv"
     alone = read_table(losses)["loss"][0]
@@ -108,8 +129,41 @@ def test_pytest_can_call_a_stage_alone_and_an_export_that_cannot_be_met_is_refus
     params = load_params()
     udg.main(params.but(udg=params.udg.but(export="hog")))
     assert farfield.load("models/udg").about["method"] == "hog"
-    with pytest.raises(farfield.FarfieldError, match="clda.export: got 'probe'; allowed: farfield"):
+    with pytest.raises(
+        farfield.FarfieldError, match="clda.export: got 'probe'; allowed: .*farfield"
+    ):
         clda.main(params.but(clda=params.clda.but(export="probe")))
+
+
+def test_the_export_follows_validation_and_never_a_test_score(copy, monkeypatch):
+    monkeypatch.chdir(copy)
+    for file in (copy / "data/clda/classifiers").glob("*/scores.csv"):
+        name = file.parent.name
+        scores = {"accuracy": 90 * (name == "mme"), "validation_accuracy": 90 * (name == "ent")}
+        read_table(file).assign(**scores).to_csv(file, index=False)
+    clda.main(load_params())
+    assert farfield.load("models/clda").about["method"] == "ent"
+
+
+def test_the_last_blocks_of_a_dinov2_train_in_both_lines(copy):
+    tuned = {"backbone": str(tiny_dinov2(copy.parent / "dino")), "weights": "pretrained"}
+    recipe = TINY.but(**tuned, trained_blocks=2).model_dump()
+    change(copy, recipes__quick=recipe, udg__settings=["all_correlated"], udg__export="darling")
+    change(copy, clda__methods=["s_plus_t", "clda"], clda__export="clda", amkl__methods=[])
+    run("dvc", "repro", "udg", "clda", cwd=copy)
+    start = weights_of(fetch_encoder(*tuned.values(), 16))
+    for line in ("udg", "clda"):
+        model = farfield.load(copy / "models" / line)
+        assert "last blocks trained: 2" in model.about["backbone"]
+        moved = [k for k, v in weights_of(model.encoder).items() if not np.array_equal(v, start[k])]
+        assert {(re.findall(r"\.(\d)\.", k) or k.split("."))[-2:][0] for k in moved} == {
+            "1",
+            "2",
+            "layernorm",
+        }
+        expected = read_table(copy / f"reports/{line}/predictions.csv")
+        found = model.predict(copy.parent / "my photos" / p for p in expected["path"])
+        assert (found["class"] == expected["predicted"]).mean() > 0.95  # Tokens are float16.
 
 
 def test_deploy_follows_the_users_labels_and_no_labels_are_compared_too(copy):

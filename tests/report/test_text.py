@@ -1,16 +1,20 @@
+import base64
 import re
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from scipy.stats import ttest_rel
 
-from farfield.core.figures import panels, shared_legend
+from farfield.core.figures import STYLE, panel_urls, panels, shared_legend
+from farfield.report.exports import models_table
+from farfield.report.image_figures import confusions
 from farfield.report.page import render_page
 from farfield.report.sections import Section
 from farfield.report.tables import pivot
-from farfield.report.verdicts import paired_interval, what_is_exported, who_leads
+from farfield.report.verdicts import paired_interval, who_leads
 from tests.support import SEEDS
 
 
@@ -33,8 +37,8 @@ def runs(first, second):
     ],
 )
 def test_better_is_said_only_with_a_paired_interval(first, second, words):
-    sentence = who_leads("Here", runs(first, second), "score", "%")
-    assert "b reaches 75.0%, 5.0 points ahead of a" in sentence and words in sentence
+    lead = who_leads(runs(first, second), "score", "%")
+    assert (lead.leader, lead.margin) == ("b, 75.0%", "5.0 over a") and words in lead.certainty
 
 
 @given(SEEDS)
@@ -44,11 +48,21 @@ def test_the_interval_is_scipys(seed):
     assert np.allclose(paired_interval(first - second), expected)
 
 
-def test_an_exported_model_that_is_not_the_leader_is_named_with_its_score():
+def test_an_exported_model_has_its_own_scores():
     predictions = pd.DataFrame({"class": list("xxxy"), "predicted": list("xxyy")})
-    sentence = what_is_exported("models/clda", "a", runs([64], [75]), "score", predictions)
-    assert "is a's, not b: it is 11.0 points behind" in sentence
-    assert re.findall(r"[\d.]+%", sentence) == ["75.0%", "83.3%", "75.0%"]
+    assert "| m | 4 | 75.0% | 83.3% | 75.0% |" in models_table({"m": predictions}).markdown()
+
+
+def test_each_panel_fits_a_phone_with_its_whole_title():
+    table = pd.DataFrame({"class": ["horse", "giraffe"], "predicted": ["horse"] * 2})
+    titles = ["models/udg (darling_matched)", "models/clda (kernel_farfield)", "models/amkl (fr)"]
+    with mpl.rc_context(STYLE):
+        figure = confusions(dict.fromkeys(titles, table))
+        pictures = [base64.b64decode(url.partition(",")[2]).decode() for url in panel_urls(figure)]
+    assert [picture.count("models/") for picture in pictures] == [1, 1, 1]
+    for picture, panel in zip(pictures, figure.axes, strict=True):
+        points = float(re.search(r'width="([\d.]+)pt"', picture)[1])
+        assert panel.title.get_window_extent().width / figure.dpi < points / 72 < 3.75
 
 
 def test_a_narrow_figure_holds_its_whole_legend():
@@ -69,4 +83,7 @@ def test_a_users_text_stays_text_in_each_format():
 
 
 def test_equal_scores_have_no_winner():
-    assert "so does b" in who_leads("Here", runs([70], [70]), "score", "%")
+    assert who_leads(runs([70], [70]), "score", "%").margin == "level with b"
+    three = pd.concat([runs([70], [70]), runs([60], []).assign(method="c")])
+    lead = who_leads(three, "score", "%")
+    assert (lead.leader, lead.margin) == ("a, 70.0%, tied with b", "10.0 over c")

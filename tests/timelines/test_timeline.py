@@ -18,7 +18,7 @@ from farfield.timelines.events import join_windows
 from farfield.video.features import extract_features
 from farfield.video.streaming import read_frames
 from farfield.video.windows import clip_features, describe
-from tests.support import ROOT, swinging, write_clips
+from tests.support import ROOT, film, swinging, write_clips
 
 ACROSS, UPRIGHT = swinging((1, 0), 70, 50), swinging((0, 1), 71, 50)
 
@@ -89,6 +89,52 @@ def test_the_command_finds_the_events_at_their_timestamps(home, tmp_path, capsys
     assert np.allclose(events[["start", "end"]], [[2, 7], [13, 18]], atol=0.25)
     assert (tmp_path / "a.vtt").read_text().startswith("WEBVTT\n\n00:00:02.000 --> 00:00:0")
     assert Image.open(tmp_path / "a.png").width > 1000
+
+
+def spans(home, video, **options):
+    events = farfield.timeline(home / "result", video, keep_unfamiliar=True, **options)
+    return events[["start", "end"]].to_numpy()
+
+
+def test_h264_in_avi_ends_when_the_video_does(home, tmp_path):
+    video = film(tmp_path / "a.avi", swinging((1, 0), 5, 200))
+    assert spans(home, video)[-1, 1] == pytest.approx(8, abs=0.1)
+
+
+def test_a_gap_in_the_recording_is_no_event_and_loses_none(home, tmp_path):
+    times = np.arange(100) / 25 + 8 * (np.arange(100) >= 50)
+    video = film(tmp_path / "a.mp4", swinging((1, 0), 5, 100), times)
+    assert np.allclose(spans(home, video), [[0, 2], [10, 12]], atol=0.1)
+
+
+def test_a_flash_is_no_cut(home, tmp_path):
+    frames = swinging((1, 0), 5, 100)
+    frames[50:52] = np.maximum(frames[50:52], 170)
+    assert np.allclose(spans(home, film(tmp_path / "a.mp4", frames)), [[0, 4]], atol=0.1)
+
+
+def test_a_long_window_keeps_a_short_action_and_no_event_has_its_reason(home, tmp_path, caplog):
+    video = film(tmp_path / "a.mp4", swinging((1, 0), 5, 97))
+    assert np.allclose(spans(home, video, window=16), [[0, 3.88]], atol=0.1)
+    assert not len(spans(home, film(tmp_path / "still.mp4", [ACROSS[0]] * 50), window=16))
+    assert "still.mp4 has no event, since nothing in it moves for 1 s" in caplog.text
+
+
+def test_the_picture_of_joined_recordings_shows_each_event(home, tmp_path):
+    parts = [film(tmp_path / "a.ts", frames).read_bytes() for frames in (ACROSS, UPRIGHT)]
+    (video := tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    picture = tmp_path / "a.svg"
+    main(
+        [
+            "timeline",
+            str(home / "result"),
+            str(video),
+            "--keep-unfamiliar",
+            "--picture",
+            str(picture),
+        ]
+    )
+    assert picture.read_text().count("<image") == 2
 
 
 def test_a_released_model_serves_and_a_background_class_is_left_out(home):

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from farfield.core.errors import FarfieldError
+from farfield.core.methods import find_method
 from farfield.core.settings import Udg
 from farfield.datasets.roles import Split
 from farfield.datasets.udg_splits import make_split
@@ -13,7 +14,7 @@ from farfield.networks.hog import Hog
 from farfield.networks.training import Runtime, Task
 from farfield.udg import domain_classifier
 from farfield.udg.evaluation import FineTuning, Probing, score
-from farfield.udg.pretrain import Unlabeled
+from farfield.udg.pretrain import Pretraining, Unlabeled
 from tests.support import (
     PRETRAINING_METHODS,
     TINY,
@@ -86,6 +87,28 @@ def test_a_resumed_run_equals_an_unbroken_one(method, optimizer, tmp_path, monke
         trained(method, runtime=runtime, recipe=recipe)
     encoder, log = trained(method, runtime=runtime, recipe=recipe)
     assert steps == sorted(steps) and log == unbroken[1] and same_weights(encoder, unbroken[0])
+
+
+def test_ours_is_darling_under_our_conditions_unless_another_loss_is_asked_for():
+    def ours(**ideas):
+        run = Pretraining(DATA, TINY, 0.2, 0, Runtime())
+        return find_method("udg", "farfield", {"udg": {"farfield": ideas}}).pretrain(
+            tiny_encoder(), run
+        )[0]
+
+    matched = trained("darling_matched")[0]
+    assert same_weights(ours(), matched)
+    for ideas in ({"loss": "simclr"}, {"neighbours": 1}, {"bank": {"temperature": 0.02}}):
+        assert not same_weights(ours(**ideas), matched)
+
+
+@pytest.mark.parametrize(("temperature", "warnings"), [(0.002, 1), (0.5, 0)])
+def test_a_stale_bank_is_logged_and_warned_of_once(caplog, temperature, warnings):
+    recipe = TINY.but(pretrain=TINY.pretrain.but(steps=120, negatives=3000))
+    method = find_method("udg", "darling", {"udg": {"bank": {"temperature": temperature}}})
+    _, log = method.pretrain(tiny_encoder(), Pretraining(DATA, recipe, 0.2, 0, Runtime()))
+    assert caplog.text.count("raise udg.bank.temperature") == warnings
+    assert all((log[-1][f"live_bank_{domain}"] < 5) == bool(warnings) for domain in range(3))
 
 
 def test_with_one_domain_darling_is_adco():

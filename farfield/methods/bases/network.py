@@ -49,7 +49,8 @@ class NetworkMethod(FewShotMethod):
         samples = data.samples
         assert isinstance(samples, Features | Images)
         if isinstance(samples, Images) and "pixels" in samples.offers:
-            start, inputs = samples.start(data.seed), samples.pixels
+            start = samples.start(data.seed)
+            inputs = samples.inputs_for(start)
         else:
             start, inputs = None, samples.features
         few_shot = FewShot(

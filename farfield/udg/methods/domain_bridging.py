@@ -1,23 +1,27 @@
 """Our method for a domain never seen, also named `farfield`.
 
-It pretrains with SimCLR's loss (Chen et al., ICML 2020) within each domain, on an edge view. BrAD
-(Harary et al., CVPR 2022) showed that edges bridge domains, and `neighbours` is NNCLR's idea
-(Dwibedi et al., ICCV 2021). On a frozen backbone it spreads the labels instead.
+It pretrains with DARLING's loss on an edge view: BrAD (Harary et al., CVPR 2022) showed that edges
+bridge domains. Its other loss is SimCLR's (Chen et al., ICML 2020) within each domain, where
+`neighbours` is NNCLR's idea (Dwibedi et al., ICCV 2021). On a frozen backbone it spreads labels.
 """
+
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from farfield.core.settings import Recipe, UdgIdeas
+from farfield.core.settings import Conditions, Recipe, UdgIdeas
 from farfield.networks import ranks
 from farfield.networks.augment import BENT_DRAWS, bent_view
 from farfield.networks.devices import Feed, send
 from farfield.networks.encoders import PROJECTED, Encoder, on_edges
+from farfield.networks.last_blocks import any_view
 from farfield.networks.training import Runtime, Terms
 from farfield.udg.contrast import ContrastiveTask
 from farfield.udg.evaluation import Rival
 from farfield.udg.losses import foreign_neighbours, same_domain_loss
+from farfield.udg.methods.darling import Darling
 from farfield.udg.pretrain import Pretraining, PretrainingMethod, Unlabeled
 from farfield.udg.spreading import Spreading
 
@@ -47,7 +51,8 @@ class DomainBridging(ContrastiveTask):
         encoder = on_edges(encoder) if ideas.edges else encoder
         super().__init__(encoder, feed, recipe, tau, seed, runtime)
         self.domains, self.ideas, self.conditions = domains, ideas, ideas
-        self.bent_view = runtime.fused(bent_view)
+        view = partial(bent_view, bend=ideas.bend, soften=ideas.soften)
+        self.view = any_view if self.on_tokens else runtime.fused(view)
         size = min(REMEMBERED, len(feed))
         self.register_buffer("memory", torch.zeros(size, PROJECTED))
         self.register_buffer("memory_domains", torch.full((size,), -1))
@@ -57,8 +62,7 @@ class DomainBridging(ContrastiveTask):
         share, groups = ranks.my_share(len(batch)), self.groups // ranks.world_size()
         images = self.feed[batch[share]].repeat_interleave(2, dim=0)
         draws = self.draws("views", step, 2 * len(batch), BENT_DRAWS)
-        draws, ideas = draws[2 * share.start : 2 * share.stop], self.ideas
-        views = self.bent_view(images, draws, self.recipe.augment, ideas.bend, ideas.soften)
+        views = self.view(images, draws[2 * share.start : 2 * share.stop], self.recipe.augment)
         outputs = ranks.gather(torch.cat([self.network(part) for part in views.chunk(groups)]))
         return outputs[0::2], outputs[1::2]
 
@@ -89,7 +93,7 @@ class DomainBridging(ContrastiveTask):
 
 
 class DomainBridgingMethod(PretrainingMethod):
-    """Ours: contrast within each domain on edges (after BrAD); if frozen, label spreading."""
+    """Ours: DARLING on edges (after BrAD) with bent views; if frozen, label spreading."""
 
     name = "domain_bridging"
     Settings, settings_at = UdgIdeas, "udg.farfield"
@@ -101,7 +105,17 @@ class DomainBridgingMethod(PretrainingMethod):
     def frozen_probe(self, data: Unlabeled, seed: int) -> Rival:
         return Spreading(data.images, data.rows, data.domains, seed)
 
+    def equivalent(self) -> PretrainingMethod:
+        ideas = self.settings
+        if ideas.loss == "simclr" or ideas.neighbours:
+            return self
+        darling = Darling(**dict(ideas.bank))
+        darling.conditions = Conditions(**ideas.model_dump(include=set(Conditions.model_fields)))
+        return darling
+
     def make_task(self, encoder: Encoder, run: Pretraining) -> ContrastiveTask:
+        if (other := self.equivalent()) is not self:
+            return other.task_under_conditions(encoder, run)
         return DomainBridging(
             encoder, run.feed(), run.data.domains, run.recipe, run.tau, self.settings, run.seed,
             run.runtime,

@@ -54,7 +54,7 @@ amkl:  # a few labeled target clips; the solver's keys serve all the kernel meth
   target: auto
   shots: 3
   draws: 5
-  methods: [svm_t, svm_at, fr, asvm, mkl, dtsvm, amkl, farfield]
+  methods: [svm_t, svm_at, fr, asvm, mkl, dtsvm, amkl, amkl_cv, farfield]
   C: 1
   theta: 0.00001
   prelearned_penalty: 20

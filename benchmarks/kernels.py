@@ -104,4 +104,4 @@ def rows() -> Iterator[Row]:
     fast, values = timed(lambda: a_fit_a_core(our_amkl))
     np.testing.assert_allclose(values, expected, atol=0.05)  # both stop at a tolerance
     rates = 60 * cores / fast, 60 * cores / peer
-    yield Row("A-MKL: 1,101 clips, 80 kernels, 6 events", "fits/min", *rates, "≥ 4")
+    yield Row("A-MKL: 1,101 clips, 80 kernels, 6 events", "fits/min", *rates, "≥ 5")

@@ -106,7 +106,7 @@ def rows() -> Iterator[Row]:
         domains = np.unique([file.parts[-3] for file in files], return_inverse=True)[1]
         steps = partial(our_steps, data=Unlabeled(images, np.arange(len(images)), domains))
         ours, peer = best_times(steps("moco", threads=cores), lightly_steps(images, cores))
-    yield Row("MoCo, `quick`, against lightly", "images/s", seen / ours, seen / peer, "≥ 4")
+    yield Row("MoCo, `quick`, against lightly", "images/s", seen / ours, seen / peer, "≥ 6")
     darling, moco = best_times(steps("darling", threads=1), steps("moco", threads=1), rounds=3)
     in_ms = 1000 / STEPS
     yield Row("DARLING's step, against our MoCo's", "ms", darling * in_ms, moco * in_ms, "≤ 1.1")

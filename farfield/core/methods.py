@@ -23,9 +23,9 @@ LINES = {"udg": "udg/methods", "clda": "methods", "amkl": "methods"}
 OURS = {"udg": "domain_bridging", "clda": "mean_teacher", "amkl": "transductive_ridge"}
 KERNEL = "kernel_"  # before a name of the line `amkl`: that method, in the line `clda`
 MATCHED = "_matched"  # after a method's name: that method under the conditions that ours has
-_KERNEL_METHODS = ("svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm", "amkl")
+_KERNEL_METHODS = ("svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm", "amkl", "amkl_cv")
 # A project may have had a method of one of these names before Farfield did, and keeps it.
-_YIELDING = set(OURS.values())
+_YIELDING = {*OURS.values(), "amkl_cv", "kernel_amkl_cv"}
 
 
 class Method:

@@ -251,7 +251,17 @@ class Solver(MklSolver):
 
 class Amkl(Pairing, Solver):
     draws: Count = 5
-    methods: Names = ["svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm", "amkl", "farfield"]
+    methods: Names = [
+        "svm_t",
+        "svm_at",
+        "fr",
+        "asvm",
+        "mkl",
+        "dtsvm",
+        "amkl",
+        "amkl_cv",
+        "farfield",
+    ]
     export: str = "auto"
 
 

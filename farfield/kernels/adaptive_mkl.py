@@ -9,7 +9,7 @@ from farfield.kernels.base_kernels import PER_MATRIX
 from farfield.kernels.estimator import KernelClassifier
 from farfield.kernels.expansion import Expansion
 from farfield.kernels.problem import Problem
-from farfield.kernels.solvers import Svm, dual_objective, nearest_psd, solve_svm
+from farfield.kernels.solvers import Svm, dual_objective, nearest_psd, solve_svm, weighted_rows
 
 TOLERANCE = 1e-3  # the share of G by which it may exceed its minimum
 STEPS = tuple(2.0**-halvings for halvings in range(12))
@@ -112,9 +112,7 @@ class AdaptiveMKL(KernelClassifier):
         objectives, damping = [point.objective], self.epsilon
         for _ in range(self.max_rounds):
             dual = point.svm.coefficients
-            outputs = (kernels.reshape(-1, len(dual)) @ dual.astype(kernels.dtype)).reshape(
-                len(h), -1
-            )
+            outputs = weighted_rows(kernels, dual)
             gradient = h * (h @ point.weights) - self.theta * (outputs @ dual) / 2
             if gradient @ point.weights - gradient.min() <= TOLERANCE * point.objective:
                 break
@@ -124,9 +122,8 @@ class AdaptiveMKL(KernelClassifier):
             hessian += (damping + 1e-12 * hessian.trace()) * np.eye(len(h))
             goal = solve_on_simplex(hessian, gradient - hessian @ point.weights)
             # K(d) is linear in d, so the line search needs only the two ends' kernels.
-            change = shared - point.kernel
-            for used in np.flatnonzero(goal):
-                change += goal[used] * kernels[used]
+            change = weighted_rows(kernels.reshape(1, len(h), -1), goal).reshape(shared.shape)
+            change += shared - point.kernel
             for step in STEPS:
                 weights = point.weights + step * (goal - point.weights)
                 trial = evaluate(weights, point.kernel + step * change, dual)

@@ -8,6 +8,7 @@ KINDS = ("gaussian", "laplacian", "inverse_square", "inverse")
 EXPONENTS = (-3, -2, -1, 0, 1)
 PER_MATRIX = len(KINDS) * len(EXPONENTS)
 STANDARD_GAUSSIAN = EXPONENTS.index(0)
+_STRIP = 64  # rows whose kernels stay in the cache
 
 
 def base_gammas(distances: np.ndarray) -> np.ndarray:
@@ -30,8 +31,10 @@ def base_kernels(distances: np.ndarray, gammas: np.ndarray) -> Iterator[np.ndarr
 
 def kernel_stack(distances: np.ndarray, gammas: np.ndarray) -> np.ndarray:
     stack = np.empty((len(distances) * PER_MATRIX, *distances.shape[1:]), distances.dtype)
-    for out, kernel in zip(stack, base_kernels(distances, gammas), strict=True):
-        out[:] = kernel
+    for start in range(0, distances.shape[1], _STRIP):
+        strip = slice(start, start + _STRIP)
+        for out, kernel in zip(stack, base_kernels(distances[:, strip], gammas), strict=True):
+            out[strip] = kernel
     return stack
 
 
@@ -39,10 +42,10 @@ def squared_mmd(distances: np.ndarray, gammas: np.ndarray, is_target: np.ndarray
     """h_m = sᵀ K_m s, with s = 1 / n_source on the source and -1 / n_target on the target."""
     s = np.where(is_target, -1 / is_target.sum(), 1 / (~is_target).sum())
     h = np.zeros(len(distances) * PER_MATRIX)
-    # Strips of the upper triangle stay in the cache, and by symmetry count twice off the diagonal.
-    for start in range(0, len(s), 64):
-        strip = slice(start, start + 64)
-        weights = np.r_[s[strip], 2 * s[start + 64 :]].astype(distances.dtype)
+    # By symmetry, the strips of the upper triangle count twice off the diagonal.
+    for start in range(0, len(s), _STRIP):
+        strip = slice(start, start + _STRIP)
+        weights = np.r_[s[strip], 2 * s[start + _STRIP :]].astype(distances.dtype)
         kernels = base_kernels(distances[:, strip, start:], gammas)
         h += [s[strip] @ (kernel @ weights) for kernel in kernels]
     return h

@@ -8,6 +8,8 @@ from numba import njit
 
 from farfield.core.errors import FarfieldError
 
+_MOST = 2**63 - 1
+
 
 class Svm(NamedTuple):
     coefficients: np.ndarray  # α∘y
@@ -38,28 +40,39 @@ def solve_svm(
     return Svm(coefficients, float(bias))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, inline="always")
+def _rank(value: float) -> int:
+    """An integer that orders as the number does. A search for the largest then needs no branch."""
+    bits = int(np.float64(value).view(np.int64))
+    return bits ^ ((bits >> 63) & _MOST)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def _optimise_pairs(
     kernel: np.ndarray, values: np.ndarray, residuals: np.ndarray, low: np.ndarray,
     high: np.ndarray, tolerance: float,
 ) -> None:  # fmt: skip
     """Move weight from one coefficient to another until no pair's residuals differ by much."""
     count, diagonal = len(values), np.diag(kernel).copy()
+    place = (2 << int(np.log2(count))) - 1  # A rank's lowest bits carry its sample's number.
     for _ in range(max(1_000_000, 100 * count)):
-        up, highest = 0, -np.inf
+        best = -_MOST
         for i in range(count):
-            if residuals[i] > highest and values[i] < high[i]:
-                up, highest = i, residuals[i]
-        row, down, best, widest, step = kernel[up], 0, 0.0, 0.0, 0.0
+            rank = _rank(residuals[i]) & ~place | i
+            best = max(best, rank if values[i] < high[i] else -_MOST)
+        if best == -_MOST:
+            return
+        up = best & place
+        row, highest, own, best, widest = kernel[up], residuals[up], diagonal[up], 0, 0
         for j in range(count):
             gap = highest - residuals[j]
-            if gap > 0 and values[j] > low[j]:
-                curvature = max(diagonal[up] + diagonal[j] - 2 * row[j], 1e-12)
-                widest = max(widest, gap)
-                if gap * gap > best * curvature:
-                    down, best, step = j, gap * gap / curvature, gap / curvature
-        if widest < tolerance:
+            gap = gap if (gap > 0) & (values[j] > low[j]) else 0.0
+            gain = gap * gap / max(own + diagonal[j] - 2 * row[j], 1e-12)
+            best, widest = max(best, _rank(gain) & ~place | j), max(widest, _rank(gap))
+        if widest < _rank(tolerance):
             return
+        down = best & place
+        step = (highest - residuals[down]) / max(own + diagonal[down] - 2 * row[down], 1e-12)
         room_up, room_down = high[up] - values[up], values[down] - low[down]
         step = min(step, room_up, room_down)
         values[up] = high[up] if step == room_up else values[up] + step
@@ -67,6 +80,19 @@ def _optimise_pairs(
         other = kernel[down]
         for i in range(count):
             residuals[i] -= step * (row[i] - other[i])
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def weighted_rows(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`weights @ matrices` in float64, without reading the rows whose weight is zero."""
+    out = np.zeros((len(matrices), matrices.shape[2]))
+    for m in range(len(matrices)):
+        total = out[m]
+        for i in np.flatnonzero(weights):
+            row, weight = matrices[m, i], weights[i]
+            for j in range(len(total)):
+                total[j] += weight * row[j]
+    return out
 
 
 def dual_objective(kernel: np.ndarray, coefficients: np.ndarray) -> float:

@@ -64,6 +64,11 @@ def one_good_view():
     return np.stack([cdist(view, view) for view in views])
 
 
+def one_blind_view():
+    """The first matrix tells the classes and the domains apart, and the second neither."""
+    return two_views(AXES[CLASSES] + noise(0.3) + IN_TARGET * AXES[9], noise(1, 1))
+
+
 def one_treacherous_view():
     """The second matrix is perfect in the source, and far off and misleading in the target."""
     return two_views(
@@ -97,6 +102,7 @@ GAINS = {
     "kernel_mkl": (one_good_view, 1, "kernel_svm_at", None),
     "kernel_dtsvm": (one_treacherous_view, 1, "kernel_mkl", {"theta": 1e6}),
     "kernel_amkl": (shifted, 1, "kernel_dtsvm", {"prelearned_penalty": 1e9}),
+    "kernel_amkl_cv": (one_blind_view, 3, "kernel_dtsvm", None),
     "kernel_farfield": (loose, 1, "kernel_svm_t", {"rounds": 0}),
 }
 BASELINES = {"s_plus_t", "probe", "source_only", "kernel_svm_t"}

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import LinearConstraint, minimize
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.metrics import average_precision_score
 from sklearn.svm import SVC
 
 from farfield.core.errors import FarfieldError
@@ -15,7 +16,9 @@ from farfield.experiments.few_shot import fit_and_score
 from farfield.features.representations import Features
 from farfield.kernels.adaptive_mkl import AdaptiveMKL
 from farfield.kernels.base_kernels import base_gammas, kernel_stack
+from farfield.kernels.problem import Problem
 from farfield.methods import transductive_ridge as transductive
+from farfield.methods.amkl_cv import held_out_maps
 from tests.support import KERNEL_METHODS, SEEDS, manifest_of
 
 TRUTH, TARGET, KNOWN = np.arange(60) % 3, np.arange(60) >= 30, slice(36)
@@ -102,6 +105,33 @@ def test_g_ends_at_the_minimum_that_scipy_finds(seed, method, theta):
     model = make_estimator(method, theta=theta).fit(distances, LABELS, TARGET)
     assert g_over_theta(model.weights_[0])[0] == pytest.approx(best.fun, rel=0.005)
     assert model.objectives_[0][-1] == pytest.approx(theta * best.fun, rel=0.005)
+
+
+def test_the_papers_weights_go_to_a_blind_feature_and_cross_validation_finds_the_useful_one():
+    blind = np.random.default_rng(0).normal(size=(60, 30))
+    distances = np.stack([cdist(blind, blind), shifted_domains()[0]])
+    paper, ours = (make_estimator(m).fit(distances, LABELS, TARGET) for m in ("amkl", "amkl_cv"))
+    assert paper.weights_[:, :20].sum(1).min() > 0.9
+    assert np.allclose(ours.weights_[:, 20:].sum(1), 1)
+    plain = AdaptiveMKL(theta=ours.theta_).fit(distances[1], LABELS, TARGET)
+    assert np.allclose(ours.decision_function(distances), plain.decision_function(distances[1]))
+
+
+def test_held_out_maps_equal_a_plain_loop_over_the_folds():
+    distances, labels = shifted_domains()[1:] ** 0.2, TRUTH[KNOWN]
+    folds = np.lexsort((labels, TARGET[KNOWN])).argsort() % 3
+    values = np.zeros((36, 3))
+    for fold in range(3):
+        hidden = np.flatnonzero(folds == fold)
+        shown = np.where(np.isin(np.arange(60), hidden), -1, LABELS)
+        fitted = make_estimator("svm_t").fit(distances, shown, TARGET)
+        values[hidden] = fitted.decision_function(distances[:, hidden])
+    expected = [
+        100 * average_precision_score(np.eye(3)[labels[rows]], values[rows])
+        for rows in (slice(30, 36), slice(30))
+    ]
+    found = held_out_maps([make_estimator("svm_t")], Problem(distances, LABELS, TARGET))
+    assert np.allclose(found, [expected])
 
 
 def test_an_unknown_name_is_no_other_method():

@@ -35,7 +35,7 @@ def test_the_metrics_have_their_promised_shapes(project):
     amkl = metrics(project, "amkl")
     assert {key: list(value) for key, value in amkl.items()} == dict.fromkeys(
         ("sift", "st", "both"),
-        ["svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm", "amkl", "farfield"],
+        ["svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm", "amkl", "amkl_cv", "farfield"],
     )
     assert amkl["st"]["amkl"]["map"] > 90 and metrics(project, "features")["amkl"]["accuracy"] > 85
 

@@ -102,11 +102,13 @@ def test_ours_is_darling_under_our_conditions_unless_another_loss_is_asked_for()
         assert not same_weights(ours(**ideas), matched)
 
 
-@pytest.mark.parametrize(("temperature", "warnings"), [(0.002, 1), (0.5, 0)])
+@pytest.mark.parametrize(("temperature", "warnings"), [(0.02, 1), (5, 0)])
 def test_a_stale_bank_is_logged_and_warned_of_once(caplog, temperature, warnings):
-    recipe = TINY.but(pretrain=TINY.pretrain.but(steps=120, negatives=3000))
+    recipe = TINY.but(pretrain=TINY.pretrain.but(negatives=600, learning_rate=1e-5))
     method = find_method("udg", "darling", {"udg": {"bank": {"temperature": temperature}}})
-    _, log = method.pretrain(tiny_encoder(), Pretraining(DATA, recipe, 0.2, 0, Runtime()))
+    task = method.make_task(tiny_encoder(), Pretraining(DATA, recipe, 0.2, 0, Runtime()))
+    task.negatives.banks[:, 2:] *= -1  # All but 1% are left far behind.
+    log = training.train(task, recipe.pretrain, "")
     assert caplog.text.count("raise udg.bank.temperature") == warnings
     assert all((log[-1][f"live_bank_{domain}"] < 5) == bool(warnings) for domain in range(3))
 

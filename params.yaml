@@ -7,7 +7,7 @@ videos: moving_digits  # kth
 features: none  # office_caltech10_surf
 skip_unreadable: false
 
-recipe: quick  # `pretrained` is the one for real work
+recipe: quick  # `pretrained` is the one for real work; also tuned and paper
 tau: 0.25  # the temperature of contrastive pretraining
 seed: 0
 seeds: []  # several, such as [0, 1, 2], repeat each run in place of `seed`

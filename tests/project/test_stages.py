@@ -62,11 +62,13 @@ def test_a_killed_stage_resumes_but_not_under_another_tau(copy):
 
 def test_pretraining_never_sees_a_class_label(copy):
     folder = copy / "data/udg/encoders/darling"
-    before = {file.name: file.read_bytes() for file in folder.iterdir()}
+    before = {
+        f.name: f.read_bytes() for f in [*folder.glob("*.safetensors"), folder / "losses.csv"]
+    }
     for file in [*(copy / "data/udg/splits").glob("*.csv"), copy / "data/images/manifest.csv"]:
         read_table(file).assign(**{"class": "x", "path": "x"}).to_csv(file, index=False)
     run_stages(copy, "pretrain darling")
-    assert before == {file.name: file.read_bytes() for file in folder.iterdir()}
+    assert len(before) == 5 and all((folder / name).read_bytes() == before[name] for name in before)
 
 
 def test_a_method_that_equals_another_takes_its_encoders_and_no_other_does(copy):

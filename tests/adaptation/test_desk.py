@@ -136,6 +136,7 @@ def test_galleries_many_at_once_new_classes_and_the_servers_guards(page, out, fo
             if "guess" not in row
         }
         page.select_option("#tabs select", "class dög")
+        expect(page.locator("#tabs [aria-pressed=true]")).to_have_count(0)  # The gallery has come.
         page.click("#select-all")
         page.click("#confirm")
         says(page, "all saved")

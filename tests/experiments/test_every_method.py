@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 
 import farfield
 from farfield.core.methods import find_method, method_files
-from farfield.core.settings import UdgIdeas
+from farfield.core.settings import Conditions, UdgIdeas
 from farfield.datasets.roles import Split
 from farfield.datasets.shot_splits import make_shot_split
 from farfield.experiments.few_shot import fit_and_score
@@ -123,7 +123,7 @@ def test_a_matched_method_has_our_conditions_which_any_method_can_take(name, mon
         )
         return found.model(method).classifier.encoder
 
-    ours = UdgIdeas().model_dump(exclude={"neighbours"})
+    ours = UdgIdeas().model_dump(include=set(Conditions.model_fields))
     matched, published = encoder(f"{name}_matched"), encoder(name).architecture
     assert same_weights(matched, encoder(name, **ours))
     assert matched.architecture.edges and not (published.edges or published.projector)

@@ -121,7 +121,8 @@ def test_lines_can_be_turned_off(copy):
     change(copy, images="none", videos="none", udg__methods=["darling"])
     run("dvc", "repro", cwd=copy)
     assert json.loads((copy / "reports/clda.json").read_text()) == {"skipped": "its data is `none`"}
-    assert "On given features" in (copy / "reports/index.html").read_text()
+    page = (copy / "reports/index.html").read_text()
+    assert re.findall(r'<th scope="row"><a [^>]*>([^<]*)', page) == ["Precomputed features"]
 
 
 def test_pytest_can_call_a_stage_alone_and_an_export_that_cannot_be_met_is_refused(

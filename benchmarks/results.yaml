@@ -31,6 +31,7 @@ udg_digits:
 
 darling: {command: benchmarks.darling}
 darling_warm: {command: benchmarks.darling 0.1 900}
+darling_long: {command: benchmarks.darling 0.1 6000}
 darling_pacs_short: {command: benchmarks.recipes DATA/pacs.zip quick darling 600}
 darling_pacs: {command: benchmarks.recipes DATA/pacs.zip quick darling 6000 --bank 0.02 0.1}
 tuned_few_shot: {command: benchmarks.last_blocks DATA/ few_shot}

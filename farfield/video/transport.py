@@ -9,6 +9,7 @@ from numba import njit
 
 _LANES = 16  # Rows are padded to a multiple of this, so that their loops are all vector code.
 _FAR = 2**61
+_FIRST_STEP = 0.1  # of how far a row's cheapest column lies below the mean
 
 
 @njit(cache=True, nogil=True)
@@ -38,12 +39,52 @@ def _range_of(cost: np.ndarray) -> tuple[float, float]:
     return low, high
 
 
+@njit(cache=True, nogil=True, fastmath=True)
+def _estimate_prices(cost: np.ndarray) -> tuple[np.ndarray, float]:
+    """Nearly optimal column prices, as shares of the costs' range, and the dual's value at them.
+
+    Subgradient ascent: each row takes its cheapest column, and a column that too few rows take
+    gets cheaper. Any prices give a true lower bound, so the steps only decide the speed.
+    """
+    rows, columns = cost.shape
+    bits, (low, high) = int(np.log2(columns)) + 1, _range_of(cost)
+    top = (1 << 30 - bits) - 1
+    scale = top / (high - low) if high > low else 1.0
+    keys = np.zeros((columns, -(-rows // _LANES) * _LANES), np.int32)
+    price, takers = np.zeros(columns, np.int32), np.zeros(columns, np.int32)
+    for j in range(columns):
+        total = 0
+        for i in range(rows):
+            level = np.int32((cost[i, j] - low) * scale)
+            keys[j, i], total = (level << bits) | j, total + level
+        price[j] = total // rows
+    nearest, rounds = np.empty(keys.shape[1], np.int32), min(rows, columns)
+    bound, step = 0.0, 0.0
+    for turn in range(rounds):
+        nearest[:] = 2**31 - 1
+        for j in range(columns):
+            rebate = np.int32(price[j] << bits)
+            for i in range(len(nearest)):
+                nearest[i] = min(nearest[i], np.int32(keys[j, i] - rebate))
+        total = 0
+        for i in range(rows):
+            total += nearest[i] >> bits
+            takers[np.uint32(nearest[i] & ((1 << bits) - 1))] += 1
+        bound = max(bound, total / rows + price.sum() / columns)
+        step = step if turn else -_FIRST_STEP * total / rows
+        for j in range(columns):
+            moved = price[j] + step * (1 - takers[j] * (columns / rows))
+            price[j], takers[j] = np.int32(min(max(moved, 0), top)), 0
+        step *= 1 - 2 / (rounds + 1)
+    return price / top, low + bound / scale
+
+
 @njit(cache=True, nogil=True)
 def optimal_flow(cost: np.ndarray) -> tuple[np.ndarray, float]:
     """Minimise Σ F_ij cost_ij over F ≥ 0 with equal row sums and equal column sums.
 
-    Successive shortest paths with column prices. Returns F in whole units and the mean cost of a
-    unit. For a square matrix F is a permutation: the solution of the assignment problem.
+    Successive shortest paths, from estimated column prices. Returns F in whole units and the mean
+    cost of a unit. For a square matrix F is a permutation: the assignment problem's solution.
     """
     rows, columns = cost.shape
     keys, row_bits, column_bits = _as_keys(cost)
@@ -54,18 +95,20 @@ def optimal_flow(cost: np.ndarray) -> tuple[np.ndarray, float]:
     flow = np.zeros((rows, columns), np.int32)
     # The rows that ship to each column, so that the search need not scan for them.
     suppliers, supplier_count = np.empty((columns, rows), np.uint32), np.zeros(columns, np.int64)
-    price = np.full(width, _FAR)
-    for i in range(rows):
-        for j in range(width):
-            price[j] = min(price[j], keys[i, j])
+    price, shares = np.full(width, -_FAR), _estimate_prices(cost)[0]
     for j in range(columns):
-        best, price[j] = (price[j] >> column_bits) & of_row, price[j] & of_level
-        units = min(supply[best], demand[j])
+        price[j] = np.int64(shares[j] * 2.0**58) & of_level
+    for i in range(rows):
+        nearest = _FAR
+        for j in range(width):
+            nearest = min(nearest, keys[i, j] - price[j])
+        j = nearest & of_column
+        units = min(supply[i], demand[j])
         if units:
-            flow[best, j], suppliers[j, 0], supplier_count[j] = units, best, 1
-            supply[best] -= units
+            flow[i, j], suppliers[j, supplier_count[j]] = units, i
+            supplier_count[j] += 1
+            supply[i] -= units
             demand[j] -= units
-    price[columns:] = -_FAR
 
     # A settled column's open price is so low that no row improves it.
     reached, open_price, settled = np.empty_like(price), np.empty_like(price), np.empty_like(price)
@@ -132,16 +175,5 @@ def optimal_flow(cost: np.ndarray) -> tuple[np.ndarray, float]:
 
 @njit(cache=True, nogil=True)
 def lower_bound(cost: np.ndarray) -> float:
-    """The value of a feasible dual solution: row minima, then what is left in each column."""
-    rows, columns = cost.shape
-    left, total = np.full(columns, np.inf), 0.0
-    for i in range(rows):
-        least = cost[i, 0]
-        for j in range(columns):
-            least = min(least, cost[i, j])
-        total += least / rows
-        for j in range(columns):
-            left[j] = min(left[j], cost[i, j] - least)
-    for j in range(columns):
-        total += left[j] / columns
-    return total
+    """At most the mean cost of `optimal_flow`, and equal to it for one row or one column."""
+    return cost.mean() if min(cost.shape) == 1 else _estimate_prices(cost)[1]

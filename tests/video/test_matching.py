@@ -36,6 +36,13 @@ def test_the_emd_equals_a_linear_programs(rows, columns, seed, tied):
     assert lower_bound(cost) <= value + 1e-12
 
 
+def test_the_lower_bound_closes_most_of_the_gap_that_the_minima_leave():
+    cost = np.random.default_rng(0).random((37, 25))
+    minima = cost.min(1).mean() + (cost - cost.min(1, keepdims=True)).min(0).mean()
+    exact = linear_program(cost)
+    assert 0 <= exact - lower_bound(cost) < (exact - minima) / 3
+
+
 def test_a_large_emd_with_coprime_sides_is_still_exact():
     ot = pytest.importorskip("ot")
     cost = np.random.default_rng(0).random((257, 199))

@@ -110,6 +110,7 @@ def keep_freed_memory() -> None:
 
 def _start_worker() -> None:
     threadpool_limits(1, user_api="blas")
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for a copy that is loaded later, as SciPy's is
 
     def watch() -> None:
         parent = multiprocessing.parent_process()

@@ -72,5 +72,6 @@ def _objective(
     loss = (weights * np.log(totals)).sum(dtype=float) - (targets * logits).sum(dtype=float)
     loss += np.square(slopes).sum(dtype=float) / (2 * C) + _BIAS_PENALTY * (bias @ bias) / 2
     residuals = odds * (weights / totals) - targets
-    by_slopes, by_bias = inputs.T @ residuals + slopes / C, residuals.sum(0) + _BIAS_PENALTY * bias
+    by_slopes = (residuals.T @ inputs).T + slopes / C  # BLAS is faster this way round.
+    by_bias = residuals.sum(0) + _BIAS_PENALTY * bias
     return loss, (np.vstack([by_slopes, by_bias]) * scales).ravel()

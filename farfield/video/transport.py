@@ -56,7 +56,7 @@ def _estimate_prices(cost: np.ndarray) -> tuple[np.ndarray, float]:
         total = 0
         for i in range(rows):
             level = np.int32((cost[i, j] - low) * scale)
-            keys[j, i], total = (level << bits) | j, total + level
+            keys[j, i], total = (level << bits) | j, total + int(level)
         price[j] = total // rows
     nearest, rounds = np.empty(keys.shape[1], np.int32), min(rows, columns)
     bound, step = 0.0, 0.0

@@ -73,8 +73,8 @@ def shared_legend(figure: Figure) -> None:
 def legend_below(figure: Figure, entries: Mapping[str, Any]) -> None:
     """In as many rows as the figure's width, and a phone's, call for."""
     width, height = figure.get_size_inches()
-    column = 0.65 + 0.075 * max(map(len, entries), default=0)  # inches
-    columns = max(1, min(len(entries), int(min(width, PHONE_WIDTH) / column)))
+    gap, column = 0.25, 0.65 + 0.075 * max(map(len, entries), default=0)  # inches
+    columns = max(1, min(len(entries), int((min(width, PHONE_WIDTH) + gap) / column)))
     figure.set_size_inches(max(width, column), height + 0.2 * ((len(entries) - 1) // columns))
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 

@@ -78,9 +78,9 @@ def accuracy_curves(summary: pd.DataFrame) -> Figure:
             )  # fmt: skip
         panel.axhline(table["chance"].mean(), color="black", lw=0.8, ls=":", label="chance")
         fractions = table["fraction"].unique()
-        panel.set(title=setting, xscale="log", xlabel="share of the labels")
+        panel.set(title=setting, xscale="log", xlabel="share of the labels (%)")
         panel.set(ylabel="test accuracy (%)", ylim=(0, 102))
-        panel.set_xticks(fractions, [f"{fraction:g}%" for fraction in fractions])
+        panel.set_xticks(fractions, [f"{fraction:g}" for fraction in fractions])
         panel.minorticks_off()
     shared_legend(figure)
     return figure

@@ -11,7 +11,8 @@ import sys
 
 LIBRARIES = (
     "av cv2 cvxopt dvc.cli.parser dvc.repo dvc.repo.experiments joblib matplotlib.figure numba "
-    "pandas pydantic scipy.optimize scipy.stats sklearn.cluster sklearn.manifold sklearn.svm torch"
+    "pandas pydantic scipy.optimize scipy.stats sklearn.cluster sklearn.manifold sklearn.svm torch "
+    "torchvision transformers.image_processing_utils transformers.models.dinov2.modeling_dinov2"
 )
 
 

@@ -40,10 +40,13 @@ def ask(address, *arguments):
 
 
 def serve(descriptor):
+    import atexit
     import gc
     import importlib
     import select
 
+    succeeded = []
+    atexit.register(lambda: succeeded and skip_teardown())  # The first handler runs last.
     for name in LIBRARIES.split():
         importlib.import_module(name)
     gc.freeze()
@@ -52,7 +55,8 @@ def serve(descriptor):
         client = listener.accept()[0]
         if not os.fork():
             if not (worker := os.fork()):
-                return become(client)
+                become(client)
+                return succeeded.append(True)
             client.sendall(str(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])).encode())
             client.shutdown(socket.SHUT_WR)
             os._exit(0)
@@ -73,7 +77,18 @@ def become(client):
     if "-P" not in arguments[: arguments.index("-m")]:
         sys.path.insert(0, folder)
     module, *sys.argv[1:] = arguments[arguments.index("-m") + 1 :]
-    runpy.run_module(module, run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+    except SystemExit as stop:
+        if stop.code:
+            raise
+
+
+def skip_teardown():
+    """Unloading the libraries takes longer than a small stage."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import logging
 import shlex
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,19 +17,6 @@ from farfield.core.errors import FarfieldError, OutOfMemory, check_onnx, needing
 _DEVICES = "auto, cpu, cuda, cuda:N or mps"
 DRIFTED = 3  # an exit status; 1 is an error, and 2 a wrong command line
 _DATA = ("images", "videos", "features")
-_FORMER = {
-    "load": "farfield",
-    "UnreadableFilesError": "farfield",
-    "to_csv": "farfield.core.tables",
-    "create_project": "farfield.project",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """The names that the first release imported here."""
-    if name not in _FORMER:
-        raise AttributeError(f"module 'farfield.cli' has no attribute {name!r}")
-    return getattr(import_module(_FORMER[name]), name)
 
 
 def _print_table(table: Any, digits: int = 6) -> None:

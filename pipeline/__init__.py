@@ -1,5 +1,1 @@
 """The DVC stages: each reads params and files, calls the library `farfield`, and writes files."""
-
-from pipeline import released
-
-released.install()

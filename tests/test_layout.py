@@ -39,18 +39,9 @@ def test_a_package_imports_only_from_below(package):
         ), file
 
 
-def test_the_library_never_imports_the_stages_and_nothing_new_the_aliases():
+def test_the_library_never_imports_the_stages():
     for file in (ROOT / "farfield").rglob("*.py"):
         assert all(name[0] != "pipeline" for name in imports(file)), file
-    allowed = {"stages", *(file.stem for file in (ROOT / "pipeline").glob("*.py"))}
-    for file in [
-        *ROOT.glob("pipeline/[!_]*.py"),
-        *ROOT.glob("pipeline/stages/*.py"),
-        *ROOT.glob("benchmarks/*.py"),
-    ]:
-        assert all(set(name[1:2]) <= allowed for name in imports(file) if name[0] == "pipeline"), (
-            file
-        )
 
 
 def test_importing_changes_no_global_state_and_a_users_pipeline_does_no_harm(tmp_path):

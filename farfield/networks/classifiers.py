@@ -3,7 +3,6 @@
 import copy
 import math
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from farfield.core.errors import FarfieldError
 from farfield.core.linear import LinearProbe
 from farfield.core.settings import Augmentation, Schedule
-from farfield.core.storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
+from farfield.core.storage import Arrays, under_prefix, with_prefix
 from farfield.datasets.roles import Labeled
 from farfield.networks.augment import contrastive_view
 from farfield.networks.devices import Feed, send
@@ -84,17 +83,6 @@ def pack_classifier(classifier: Classifier) -> tuple[Arrays, dict[str, Any]]:
         arrays |= with_prefix("encoder", stored_weights(classifier.encoder))
     architecture = asdict(classifier.encoder.architecture) if classifier.encoder else None
     return arrays, {"architecture": architecture, "cosine": classifier.cosine}
-
-
-def save_classifier(
-    path: Path, classifier: Classifier, kind: str = "classifier", **more: Any
-) -> None:
-    arrays, description = pack_classifier(classifier)
-    save_arrays(path, arrays, kind=kind, **description, **more)
-
-
-def load_classifier(path: Path) -> Classifier:
-    return restore_classifier(*load_arrays(path))
 
 
 def restore_classifier(arrays: Arrays, description: dict[str, Any]) -> Classifier:

@@ -3,16 +3,14 @@
 import json
 import shutil
 import sys
-from importlib import import_module
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
 
 from farfield import project
 from farfield.cli import main
-from tests.support import ROOT, manifest_of, run
+from tests.support import ROOT, run
 
 RELEASE = Path(__file__).with_name("1f826b1")
 
@@ -20,28 +18,6 @@ RELEASE = Path(__file__).with_name("1f826b1")
 def test_a_program_that_calls_the_second_releases_api_and_flags_runs(tmp_path):
     home = shutil.copytree(RELEASE.with_name("3f4919c"), tmp_path / "home")
     run(sys.executable, "program.py", RELEASE / "clips", cwd=home)
-
-
-def test_every_released_name_imports():
-    lines = map(str.split, (RELEASE / "names.txt").read_text().splitlines())
-    pairs = [(module, name) for module, *names in lines for name in names]
-    assert [pair for pair in pairs if not hasattr(import_module(pair[0]), pair[1])] == []
-
-
-def test_a_released_comparison_runs():
-    from pipeline.core.settings import Solver
-    from pipeline.datasets.roles import Split
-    from pipeline.datasets.shot_splits import make_shot_split
-    from pipeline.kernels.comparison import compare, euclidean_among
-
-    features = np.eye(4)[np.arange(160) // 10 % 4]
-    split = Split(make_shot_split(manifest_of(), ("a", "b"), 3, 0))
-    found = compare(lambda rows: euclidean_among(features, rows), split, ["fr", "amkl"], Solver())
-    assert found.tables["scores"].to_dict("list") == {
-        "method": ["fr", "amkl"],
-        "map": [100, 100],
-        "accuracy": [100, 100],
-    }
 
 
 def test_every_released_stage_name_is_one_still():

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+from rapidfuzz.distance import OSA
 
 from farfield.core.errors import FarfieldError, some_of
 from farfield.core.files import read_text
@@ -73,6 +74,24 @@ class KnownClasses:
             tags = [part.strip() for part in re.split(f"[{separators}]+", text) if part.strip()]
             tags = tags if all(name_key(tag) in self._by_key for tag in tags) else []
         return tags if len(set(tags)) > 1 else []
+
+
+def nearest_slip(name: str, known: Iterable[str]) -> str | None:
+    """The known name of which `name` looks like a mistyping, if there is one.
+
+    A slip adds, drops, replaces or swaps one letter, or two in a long name. It changes no number:
+    `type 7` is no slip of `type 1`.
+    """
+    typed, slips = name_key(name), []
+    for other in known:
+        keys = typed, name_key(other)
+        if min(map(len, keys)) < 3 or re.findall(r"\d+", typed) != re.findall(r"\d+", keys[1]):
+            continue
+        first, second = (re.sub(r"\W", "", key) for key in keys)
+        edits = OSA.distance(first, second)
+        if typed != keys[1] and edits <= (1 if min(len(first), len(second)) < 7 else 2):
+            slips.append((edits, other))
+    return min(slips)[1] if slips else None
 
 
 def several_tags(where: object, tags: Sequence[str]) -> FarfieldError:

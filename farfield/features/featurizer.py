@@ -1,15 +1,18 @@
 """What turns samples into named views, and its simplest kind: features that the user has."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError
+from farfield.core.files import user_cache
 from farfield.core.storage import Arrays
 from farfield.datasets.inputs import Inputs, Picture
 from farfield.datasets.training_set import Views
@@ -28,6 +31,25 @@ class Featurizer(ABC):
     kind: ClassVar[str] = "images"  # which files of a folder it reads
     noun: ClassVar[str] = "images"  # what messages call its samples
     encoder: Encoder | None = None  # the backbone behind the main view
+    serving = False  # whether `for_serving` made it
+
+    @property
+    def cache(self) -> Path | None:
+        """The folder of the feature cache. Serving uses none."""
+        return None if self.serving else user_cache()
+
+    @property
+    def encoders(self) -> list[Encoder]:
+        """All the networks that `views` runs."""
+        return [self.encoder] if self.encoder else []
+
+    def for_serving(self, device: torch.device) -> Self:
+        """A twin with the same weights, which threads can share and which writes nothing."""
+        for encoder in self.encoders:
+            encoder.to(device).eval()
+        twin = copy.copy(self)
+        twin.serving = True
+        return twin
 
     @property
     @abstractmethod

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError
-from farfield.core.files import user_cache
 from farfield.core.storage import Arrays, under_prefix, with_prefix
 from farfield.datasets.images import read_picture
 from farfield.datasets.inputs import Picture, content_keys
@@ -62,13 +61,17 @@ class ImageFeaturizer(Featurizer):
             return self.encoder
         return Encoder(replace(self.encoder.architecture, pooling="layers"), self.encoder.backbone)
 
+    @property
+    def encoders(self) -> list[Encoder]:
+        return [self._first, *([self.second] if self.second else [])]
+
     def views(self, samples: list[Picture], device: torch.device) -> tuple[Views, Causes]:
-        contents = content_keys(samples)
+        contents = content_keys(samples) if self.cache else []
 
         def features(encoder: Encoder, advice: str = "") -> tuple[np.ndarray, Causes]:
             reader = picture_reader(encoder, device)
             reader = replace(reader, features=_in_float32) if self.exact else reader
-            return kept_features(encoder, reader, samples, contents, device, user_cache(), advice)
+            return kept_features(encoder, reader, samples, contents, device, self.cache, advice)
 
         # The slower one goes first, so that the wait is known early.
         second = (

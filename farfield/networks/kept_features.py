@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -43,14 +44,14 @@ class Reader:
     chunk: int  # samples at once
     features: Callable[[Encoder, list[np.ndarray], torch.device], np.ndarray] = _of_images
 
+    def try_load(self, sample: Any) -> np.ndarray | str:
+        try:
+            return self.load(sample)
+        except FarfieldError as error:
+            return str(error)
+
     def load_all(self, samples: Sequence[Any]) -> Results:
-        loaded: Results = []
-        for sample in samples:
-            try:
-                loaded.append(self.load(sample))
-            except FarfieldError as error:
-                loaded.append(str(error))
-        return loaded
+        return list(map(self.try_load, samples))
 
     def embed_all(self, encoder: Encoder, loaded: Results, device: torch.device) -> Results:
         read = [pixels for pixels in loaded if not isinstance(pixels, str)]
@@ -91,12 +92,14 @@ def embed_pictures(
 
 def kept_features(
     encoder: Encoder, reader: Reader, samples: Sequence[Any], contents: Sequence[str],
-    device: torch.device, cache: Path, advice: str = "",
+    device: torch.device, cache: Path | None, advice: str = "",
 ) -> tuple[np.ndarray, dict[int, str]]:  # fmt: skip
     """As `embed_pictures`. A sample whose content is in the cache is not even decoded.
 
-    `advice` follows the warning of a long wait.
+    `advice` follows the warning of a long wait. With no `cache`, nothing is hashed or written.
     """
+    if cache is None:
+        return _gathered(_in_turn(encoder, reader, samples, device), encoder.width)
     store, model = FeatureCache(cache), reader.key(encoder, device)
     keys = [f"{model} {content}" if content else str(n) for n, content in enumerate(contents)]
     known: dict[str, Any] = store.read(keys)
@@ -111,9 +114,28 @@ def kept_features(
             store.write({k: v for k, v in new.items() if " " in k and not isinstance(v, str)})
             known |= new
             bar.update(len(chunk))
-    causes = {place: known[key] for place, key in enumerate(keys) if isinstance(known[key], str)}
-    features = [known[key] for place, key in enumerate(keys) if place not in causes]
-    return np.array(features, np.float32).reshape(-1, encoder.width), causes
+    return _gathered([known[key] for key in keys], encoder.width)
+
+
+def _gathered(results: Results, width: int) -> tuple[np.ndarray, dict[int, str]]:
+    causes = {place: each for place, each in enumerate(results) if isinstance(each, str)}
+    features = [each for each in results if not isinstance(each, str)]
+    return np.array(features, np.float32).reshape(-1, width), causes
+
+
+def _in_turn(
+    encoder: Encoder, reader: Reader, samples: Sequence[Any], device: torch.device
+) -> Results:
+    """Other threads only decode, so that torch's thread count can stay as it is."""
+    results: Results = []
+    loaded = (
+        ahead(reader.try_load, samples, core_count(), lead=reader.chunk)
+        if len(samples) > 1
+        else map(reader.try_load, samples)
+    )
+    while chunk := list(islice(loaded, reader.chunk)):
+        results += reader.embed_all(encoder, chunk, device)
+    return results
 
 
 def _announced(

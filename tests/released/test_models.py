@@ -14,7 +14,9 @@ from pipeline.params import load_params
 
 RELEASE = Path(__file__).with_name("1f826b1")
 SECOND = Path(__file__).with_name("3f4919c")
-INPUTS = {"images": SECOND / "new", "features": SECOND / "features.npy", "clips": RELEASE / "clips"}
+THIRD = Path(__file__).with_name("8f0728e")
+INPUTS = {"images": "new", "deep": "deep", "features": "features.npy", "clips": RELEASE / "clips"}
+LATER_MODELS = sorted([*SECOND.glob("*.safetensors"), *THIRD.glob("*.safetensors")])
 
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in RELEASE.glob("*.safetensors")))
@@ -30,29 +32,34 @@ def test_a_released_model_gives_its_released_scores(name):
     assert np.allclose(found.filter(like="score"), expected.filter(like="score"), atol=tolerance)
 
 
-@pytest.mark.parametrize("name", sorted(file.stem for file in SECOND.glob("*.safetensors")))
-def test_a_model_of_format_2_gives_its_released_table_also_when_saved_again(name, tmp_path):
-    expected, inputs = pd.read_csv(SECOND / f"{name}.csv"), INPUTS[name.partition("_")[0]]
-    model = farfield.load(SECOND / f"{name}.safetensors")
+@pytest.mark.parametrize("file", LATER_MODELS, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_a_model_of_format_2_or_3_gives_its_released_table_also_when_saved_again(file, tmp_path):
+    expected = pd.read_csv(file.with_suffix(".csv"))
+    model, inputs = farfield.load(file), file.parent / INPUTS[file.stem.partition("_")[0]]
     model.save(tmp_path / "again")
     for each in (model, farfield.load(tmp_path / "again")):
         found = each.predict(inputs).drop(columns="path")
         assert list(found) == list(expected)
         tolerance = 0.05 if each.kind == "videos" else 1e-4
-        assert np.allclose(found.iloc[:, 1:], expected.iloc[:, 1:], atol=tolerance)
+        numbers = (table.iloc[:, 1:].astype(float) for table in (found, expected))
+        assert np.allclose(*numbers, atol=tolerance)
+        if file.parent == THIRD:
+            assert found["class"].tolist() == expected["class"].tolist()
 
 
-def test_a_released_result_gives_its_predictions():
-    found = farfield.load(SECOND / "result").predict(SECOND / "new")
-    expected = pd.read_csv(SECOND / "result/predictions.csv")
+@pytest.mark.parametrize("release", [SECOND, THIRD])
+def test_a_released_result_gives_its_predictions(release):
+    found = farfield.load(release / "result").predict(release / "new")
+    expected = pd.read_csv(release / "result/predictions.csv")
     assert np.allclose(found.iloc[:, 2:], expected.iloc[:, 3:], atol=1e-4)
 
 
-@pytest.mark.parametrize("release", [RELEASE, SECOND])
+@pytest.mark.parametrize("release", [RELEASE, SECOND, THIRD])
 def test_the_released_params_open(release):
     params = load_params(release / "params.yaml")
-    assert (params.tau, params.amkl.max_rounds, params.udg.bank.temperature) == (0.25, 15, 0.02)
-    assert list(params.recipes) == ["quick", "paper", "pretrained"]
+    assert (params.tau, params.amkl.max_rounds) == (0.25, 15)
+    assert params.udg.bank.temperature == (0.1 if release == THIRD else 0.02)
+    assert list(params.recipes)[:3] == ["quick", "paper", "pretrained"]
 
 
 @pytest.mark.parametrize(

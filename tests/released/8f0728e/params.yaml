@@ -1,0 +1,245 @@
+# docs/params.md explains every key.
+version: 1
+
+# A known data set's name, the path of your own, or `none` to turn its lines off.
+images: digits  # pacs, office_home, office_31, office_caltech10, domainnet
+videos: moving_digits  # kth
+features: none  # office_caltech10_surf
+skip_unreadable: false
+
+recipe: quick  # `pretrained` is the one for real work; also tuned and paper
+tau: 0.25  # the temperature of contrastive pretraining
+seed: 0
+seeds: []  # several, such as [0, 1, 2], repeat each run in place of `seed`
+device: auto
+
+udg:  # a domain never seen
+  settings: [all_correlated, domain_correlated, category_correlated, uncorrelated]
+  methods: [moco, darling, darling_matched, farfield]  # also adco
+  baselines: [random, erm, hog]
+  test_domains: auto  # a list to hold out together, or `all` for each in turn
+  fractions: [1, 5, 10, 100]
+  draws: 3
+  finetune: false
+  finetune_draws: 1  # also for erm: each draw trains a whole network
+  bank: {temperature: 0.1, learning_rate: 3, momentum: 0.9}  # the published 0.02 collapses in long runs
+  # For all methods but farfield. One listed as NAME_matched takes farfield's instead.
+  conditions: {edges: false, colour: 0, bend: 0, soften: 0, keep_projector: false}
+  farfield:
+    {edges: true, colour: 0.3, bend: 0.15, soften: 1.5, keep_projector: true, loss: darling, neighbours: 0}
+  export: auto
+
+clda:  # a few labeled target images
+  source: auto  # a domain, or `all`
+  target: auto
+  shots: 3  # 0 compares the methods that need no target labels
+  validation_shots: 3
+  lists: {source: null, labeled: null, unlabeled: null, validation: null}
+  # Also clda_cosine, clda_softmax, clda_clusters and clda_instances.
+  methods: [s_plus_t, ent, mme, clda, clda_matched, farfield]
+  similarity: softmax
+  alpha: 1
+  beta: 4
+  tau: 5
+  rho: 0.1
+  entropy_weight: 0.1
+  conditions: {edges: false, colour: 0}  # as in `udg`
+  farfield:
+    {edges: true, colour: 0.3, teacher: 0.95, confidence: 0.8, consistency: 1, balance: true, shares: estimated}
+  kernel_source_shots: 40
+  export: auto
+
+amkl:  # a few labeled target clips; the solver's keys serve all the kernel methods
+  source: auto
+  target: auto
+  shots: 3
+  draws: 5
+  methods: [svm_t, svm_at, fr, asvm, mkl, dtsvm, amkl, amkl_cv, farfield]
+  C: 1
+  theta: 0.00001
+  prelearned_penalty: 20
+  epsilon: 0.0001
+  max_rounds: 15
+  farfield: {weigh: true, rounds: 3, balance: 0.8}
+  export: auto
+
+video:
+  extract:
+    short_side: 144
+    spatial_scales: [2, 4, 8, 16]
+    temporal_scales: [2, 4]
+    points_per_frame: 20
+    sift_rate: 2
+    sift_per_frame: 300
+  words: {st: 1000, sift: 2500, samples: 100000}
+  backbone: null  # such as facebook/dinov2-small, for a third feature
+  backbone_size: 224
+
+precomputed:  # the kernel methods on `features`
+  source: all
+  target: all
+  shots: 3
+  draws: 20
+  source_shots: null
+  scaling: auto
+
+deploy:  # `farfield adapt` as a stage
+  source: digits/mnist  # a folder of <class>/ folders, a list of them, or `none`
+  target: digits/uci
+  labels: null  # a table of path, class and optionally purpose
+  method: auto
+  backbone: auto  # DINOv2-small with SigLIP 2, or hog for the built-in digits; or `fast`
+  weights: null  # a file, for the architecture that `backbone` names
+  classes: null  # names, or a mapping to descriptions
+  teacher: null  # a table of your classifier's scores, or its name or folder
+  shares: null  # even, source, or a mapping from class to share
+  recall: null  # a mapping from class to the share of it that must be found
+  accuracy: null  # how often the answers that are not marked `review` must be right
+
+compute:
+  workers: auto
+  scheduler: null  # a Dask scheduler's address
+  compile: fused
+  deterministic: false  # on a GPU: slower kernels that repeat exactly
+  checkpoint_seconds: 30
+  processes: 1  # for pretraining under torchrun, on each node
+  nodes: 1
+  rendezvous: null
+
+recipes:
+  quick:  # a small CNN from scratch, for CPUs
+    backbone: small_cnn
+    weights: scratch
+    clda_backbone: null
+    clda_weights: null
+    frozen: false
+    image_size: 24
+    augment: {crop: 0.6, rotation: 15, flip: false, jitter: 0.4, hue: 0.1, grey: 0.2, blur: 0}
+    pretrain:
+      steps: 600
+      batch_size: 128
+      optimizer: adamw
+      learning_rate: 0.006
+      backbone_rate: 1
+      weight_decay: 0.0001
+      negatives: 1024
+      key_momentum: 0.9
+      projector_width: 128
+    supervised:
+      steps: 250
+      batch_size: 64
+      optimizer: adamw
+      learning_rate: 0.006
+      backbone_rate: 1
+      weight_decay: 0.0001
+    adapt:
+      steps: 360
+      batch_size: 24
+      unlabeled_batch_size: 64
+      optimizer: adamw
+      learning_rate: 0.004
+      backbone_rate: 1
+      weight_decay: 0.0001
+
+  paper:  # the papers' networks, for a GPU
+    backbone: resnet18
+    weights: scratch
+    clda_backbone: resnet34
+    clda_weights: pretrained
+    frozen: false
+    image_size: 224
+    augment: {crop: 0.2, rotation: 0, flip: true, jitter: 0.4, hue: 0.1, grey: 0.2, blur: 0.5}
+    pretrain:
+      steps: 25000
+      batch_size: 256
+      optimizer: sgd
+      learning_rate: 0.03
+      backbone_rate: 1
+      weight_decay: 0.0001
+      negatives: 4096
+      key_momentum: 0.999
+      projector_width: 512
+    supervised:
+      steps: 2000
+      batch_size: 128
+      optimizer: sgd
+      learning_rate: 0.03
+      backbone_rate: 1
+      weight_decay: 0.0001
+    adapt:
+      steps: 20000
+      batch_size: 24
+      unlabeled_batch_size: 96
+      optimizer: nesterov
+      learning_rate: 0.01
+      backbone_rate: 0.1
+      weight_decay: 0.0005
+
+  pretrained:  # a frozen backbone, whose features are computed once
+    backbone: facebook/dinov2-small
+    weights: pretrained
+    clda_backbone: null
+    clda_weights: null
+    frozen: true
+    image_size: 224
+    augment: {crop: 0.5, rotation: 0, flip: true, jitter: 0.4, hue: 0.1, grey: 0.2, blur: 0.5}
+    pretrain:  # this block and the next apply with `frozen: false`
+      steps: 1000
+      batch_size: 64
+      optimizer: adamw
+      learning_rate: 0.001
+      backbone_rate: 0.01
+      weight_decay: 0.01
+      negatives: 4096
+      key_momentum: 0.99
+      projector_width: 512
+    supervised:
+      steps: 500
+      batch_size: 32
+      optimizer: adamw
+      learning_rate: 0.001
+      backbone_rate: 0.01
+      weight_decay: 0.01
+    adapt:
+      steps: 400
+      batch_size: 24
+      unlabeled_batch_size: 96
+      optimizer: adamw
+      learning_rate: 0.001
+      backbone_rate: 0.01
+      weight_decay: 0.01
+
+  tuned:  # DINOv2's last blocks train, on tokens that the others give once
+    backbone: facebook/dinov2-small
+    weights: pretrained
+    clda_backbone: null
+    clda_weights: null
+    frozen: false
+    trained_blocks: 2
+    image_size: 224
+    augment: {crop: 0.5, rotation: 0, flip: true, jitter: 0.4, hue: 0.1, grey: 0.2, blur: 0.5}
+    pretrain:
+      steps: 100
+      batch_size: 32
+      optimizer: adamw
+      learning_rate: 0.002
+      backbone_rate: 0.05
+      weight_decay: 0.01
+      negatives: 256
+      key_momentum: 0.9
+      projector_width: 512
+    supervised:
+      steps: 100
+      batch_size: 32
+      optimizer: adamw
+      learning_rate: 0.002
+      backbone_rate: 0.05
+      weight_decay: 0.01
+    adapt:
+      steps: 100
+      batch_size: 8
+      unlabeled_batch_size: 16
+      optimizer: adamw
+      learning_rate: 0.002
+      backbone_rate: 0.05
+      weight_decay: 0.01

@@ -1,0 +1,78 @@
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from PIL import Image
+
+import farfield
+from farfield.trust.copies import copy_groups
+from tests.support import SEEDS, stripes
+
+
+def photograph(kind, rng):
+    """Stripes of its class, on blotches of its own."""
+    y, x = np.mgrid[:64, :64]
+    blotches = Image.fromarray(rng.integers(50, 200, (6, 6), np.uint8)).resize((64, 64))
+    wave = 40 * np.sin((x, y)[kind] * 0.35 + rng.uniform(0, 6))
+    return Image.fromarray((blotches + wave).clip(0, 255).astype("u1"))
+
+
+def as_jpeg(image):
+    image.save(file := io.BytesIO(), "JPEG", quality=70)
+    return Image.open(file)
+
+
+def next_frame(image, rng):
+    moved = image.rotate(0, Image.Resampling.BICUBIC, translate=tuple(rng.uniform(-0.4, 0.4, 2)))
+    noise = rng.normal(0, 2, (64, 64))
+    return Image.fromarray((moved * rng.uniform(0.9, 1.1, 1) + noise).clip(0, 255).astype("u1"))
+
+
+def groups_of(samples, **options):
+    features = samples if isinstance(samples, np.ndarray) else farfield.embed(samples, "hog")
+    return copy_groups({"features": features}, np.arange(len(features)), **options).tolist()
+
+
+def test_resized_and_resaved_copies_join_their_originals_among_twenty_images():
+    rng = np.random.default_rng(0)
+    images = [photograph(n % 2, rng) for n in range(14)]
+    copies = [images[0].resize((100, 100)), images[1].resize((48, 48)), images[2].copy()]
+    copies += [as_jpeg(image) for image in images[3:6]]
+    assert groups_of(images + copies, classes=2) == [*range(14), *range(6)]
+
+
+@pytest.mark.parametrize(("bursts", "frames"), [(12, 2), (6, 5), (4, 30)])
+def test_a_target_that_is_all_bursts_has_a_group_for_each(bursts, frames):
+    rng = np.random.default_rng(0)
+    images = [photograph(n % 2, rng) for n in range(8 + bursts)]
+    target = [next_frame(image, rng) for image in images[8:] for _ in range(frames)]
+    expected = [*range(8), *np.repeat(range(8, 8 + bursts), frames)]
+    assert groups_of(images[:8] + target, classes=2) == expected
+
+
+@pytest.mark.parametrize("count", [1, 2, 12, 30, 150])
+def test_distinct_images_of_tight_classes_stay_apart(count):
+    rng = np.random.default_rng(0)
+    images = [stripes(n % 3, rng, 32) for n in range(count)]
+    assert groups_of(images, classes=3) == list(range(count))
+
+
+@pytest.mark.parametrize(("width", "classes"), [(1, 2), (2, 3), (6, 2), (64, 10)])
+@settings(max_examples=10, derandomize=True, deadline=None)
+@given(seed=SEEDS)
+def test_blobs_of_features_are_classes_and_no_bursts(width, classes, seed):
+    rng, count = np.random.default_rng(seed), 24 * classes
+    centres = rng.normal(size=(2 * classes, width))
+    features = centres[np.arange(count) % len(centres)] + rng.normal(0, 0.05, (count, width))
+    assert len(set(groups_of(features, classes=classes))) >= count - 1
+
+
+def test_the_wanted_rows_get_their_copies_among_many():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(6000, 24))
+    features[-50:] = features[100:150] + rng.normal(0, 0.1, (50, 24))
+    rows = np.arange(100, 6000)
+    groups = copy_groups({"features": features}, rows, wanted=rows[:50])
+    assert np.array_equal(groups[:50], groups[-50:])
+    assert len(set(groups)) == len(rows) - 50

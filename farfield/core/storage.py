@@ -35,8 +35,8 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], **description: Any
         partial.write_bytes(save(packed, metadata={"farfield": header}))
 
 
-def _read_header(path: Path) -> tuple[dict[str, Any], str | None]:
-    """The description, and the checksum, which files of format 1 lack."""
+def _read_header(path: Path) -> tuple[dict[str, Any], str | None, int]:
+    """The description, the checksum, which files of format 1 lack, and the format's version."""
     try:
         with safe_open(path, framework="numpy") as stored:
             description = json.loads((stored.metadata() or {})["farfield"])
@@ -51,15 +51,19 @@ def _read_header(path: Path) -> tuple[dict[str, Any], str | None]:
             f"{path} has format version {version}, and this Farfield reads up to "
             f"{FORMAT_VERSION}: upgrade Farfield"
         )
-    return description, checksum
+    return description, checksum, version
 
 
 def read_description(path: Path) -> dict[str, Any]:
     return _read_header(path)[0]
 
 
+def read_version(path: Path) -> int:
+    return _read_header(path)[2]
+
+
 def load_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
-    description, checksum = _read_header(path)
+    description, checksum, _ = _read_header(path)
     try:
         with needing_memory(path):
             arrays = load_file(path)

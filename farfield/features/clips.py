@@ -1,7 +1,7 @@
 """One vector for each clip: its motion words, joined by a pretrained backbone's feature."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,7 +26,7 @@ from farfield.features.windows import WindowScorer
 from farfield.networks.encoders import Encoder
 from farfield.video.codebooks import fit_codebook, nearest_words, sample_descriptors
 from farfield.video.decoding import clip_seconds, frames_at, open_clip, readable_clips
-from farfield.video.features import ClipFeatures, extract_once
+from farfield.video.features import ClipFeatures, extract_all, extract_once
 from farfield.video.frames import backbone_features
 
 _WEIGHTS = np.array([1.2, 1.0])  # of the words and the backbone, once both vary alike
@@ -76,12 +76,19 @@ class ClipFeaturizer(Featurizer):
     def _of_files(self, paths: Sequence[Path], device: torch.device) -> np.ndarray:
         seen = np.zeros((len(paths), 0), np.float32)
         if self.encoder:
-            seen = backbone_features(paths, self.encoder, device, user_cache())
+            seen = backbone_features(paths, self.encoder, device, self.cache)
         if not len(self.codebook):
             return seen
-        clips = map(ClipFeatures.load, _extracted(paths, self.extraction))
+        clips = self._local_features(paths)
         vectors = [self._of_clip(clip, feature) for clip, feature in zip(clips, seen, strict=True)]
         return np.array(vectors, np.float32).reshape(-1, self.width)
+
+    def _local_features(self, paths: Sequence[Path]) -> Iterator[ClipFeatures]:
+        if self.cache:
+            yield from map(ClipFeatures.load, _extracted(paths, self.extraction))
+            return
+        with nullcontext() if on_cluster() else cluster():
+            yield from extract_all(paths, self.extraction)
 
     def _of_clip(self, clip: ClipFeatures, seen: np.ndarray) -> np.ndarray:
         """`seen` is the backbone's feature, or empty. Roots of counts give Hellinger's distance."""

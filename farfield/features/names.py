@@ -28,6 +28,9 @@ class TextSide:
     backbone: str
     _tower: TextTower | None = field(default=None, repr=False)
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return TextSide, (self.backbone,)  # A copy loads the tower again if it needs it.
+
     def vectors(self, texts: Sequence[str]) -> np.ndarray:
         """(texts, width), of unit length."""
         prompts = [prompt.format(in_words(text)) for text in texts for prompt in _PROMPTS]

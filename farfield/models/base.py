@@ -1,22 +1,26 @@
 """What every exported model offers."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from farfield.core.errors import FarfieldError, needing_memory
-from farfield.core.storage import Arrays, load_arrays
+from farfield.core.errors import FarfieldError
 from farfield.datasets.folders import printable
 from farfield.datasets.inputs import Inputs, open_inputs
+from farfield.datasets.training_set import Views
 from farfield.features.windows import WindowScorer
+from farfield.models.predictor import Batch, Predictor
 
 PathName = str | PathLike[str]
+# From samples to the readable ones' views, and the cause for each other one by its place.
+ReadViews = Callable[[Inputs], tuple[Views, dict[int, str]]]
+_building = threading.Lock()
 
 
 class UnreadableFilesError(FarfieldError):
@@ -50,23 +54,16 @@ class UnreadableFilesError(FarfieldError):
         self.causes, self.predictions = causes, predictions
 
 
-@contextmanager
-def stored_model(path: Path) -> Iterator[tuple[Arrays, dict[str, Any]]]:
-    """A model file's arrays and description. A failure to build from them names the file.
-
-    Format 1 has no checksum, so damage shows only in values, shapes and names.
-    """
-    arrays, description = load_arrays(path)
-    try:
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise FarfieldError("some of its numbers are not finite")
-        with needing_memory(path):
-            yield arrays, description
-    except Exception as error:
-        if isinstance(error, MemoryError) or isinstance(error.__cause__, ImportError):
-            raise
-        cause = str(error).strip().partition("\n")[0]
-        raise FarfieldError(f"{path} is damaged: {cause}") from error
+def joined_table(inputs: Inputs, batches: Iterable[Batch]) -> pd.DataFrame:
+    """The batches' rows as one table. If a file was unreadable, the error carries the table."""
+    tables, causes = [], {}
+    for batch in batches:
+        tables.append(batch.table)
+        causes |= {Path(str(inputs.items[n])): cause for n, cause in batch.causes.items()}
+    table = pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
+    if causes:
+        raise UnreadableFilesError(causes, table)
+    return table
 
 
 class Model(ABC):
@@ -94,10 +91,35 @@ class Model(ABC):
     kind: str
     classes: list[str]
     about: dict[str, Any]
+    _predictor: Predictor | None = None
 
     @abstractmethod
-    def _predict(self, inputs: Inputs) -> tuple[pd.DataFrame, dict[int, str]]:
-        """The readable samples' rows, as from `_table`, and the cause for each other place."""
+    def reader(self) -> ReadViews:
+        """Make the networks ready. The function that it returns is safe in threads."""
+
+    @abstractmethod
+    def answers(self, views: Views) -> pd.DataFrame:
+        """`predict`'s table, without the paths."""
+
+    def for_inputs(self, inputs: Inputs) -> Self:
+        """The model that answers for these inputs."""
+        return self
+
+    def predictor(self, inputs: Inputs) -> Predictor:
+        """The predictor for this kind of inputs. The first call builds it."""
+        with _building:
+            model = self.for_inputs(inputs)
+            model._predictor = model._predictor or Predictor(model)
+            return model._predictor
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy builds a predictor of its own."""
+        return vars(self) | {"_predictor": None}
+
+    def _stored_about(self) -> dict[str, Any]:
+        """A backbone that was given by an absolute path is stored under its name alone."""
+        backbone = Path(self.about.get("backbone") or "")
+        return self.about | ({"backbone": backbone.name} if backbone.is_absolute() else {})
 
     def save(self, path: PathName) -> None:
         """Write the one file that `farfield.load` opens."""
@@ -131,13 +153,7 @@ class Model(ABC):
             A model from `adapt` adds `unfamiliar` and, if it was asked for an accuracy, `review`.
         """
         inputs = open_inputs(files, self.kind)
-        table, causes = self._predict(inputs)
-        table.insert(0, "path", [name for n, name in enumerate(inputs.names) if n not in causes])
-        if causes:
-            raise UnreadableFilesError(
-                {Path(str(inputs.items[n])): c for n, c in causes.items()}, table
-            )
-        return table
+        return joined_table(inputs, self.predictor(inputs).batches(inputs))
 
     def _table(
         self, scores: np.ndarray, chosen: np.ndarray | None = None, **more: np.ndarray

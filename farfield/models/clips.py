@@ -10,15 +10,14 @@ import pandas as pd
 from scipy.special import expit
 
 from farfield.core.errors import FarfieldError
-from farfield.core.files import user_cache
-from farfield.core.parallel import progress
 from farfield.core.settings import Extraction
 from farfield.core.storage import Arrays, save_arrays, under_prefix, with_prefix
 from farfield.datasets.inputs import Inputs
+from farfield.datasets.training_set import Views
 from farfield.features.windows import WindowScorer
 from farfield.kernels.base_kernels import PER_MATRIX
 from farfield.kernels.expansion import Expansion
-from farfield.models.base import Model, PathName, stored_model
+from farfield.models.base import Model, PathName, ReadViews
 from farfield.video.decoding import check_clip
 from farfield.video.distances import cross_distances
 from farfield.video.features import ClipFeatures, extract_features
@@ -44,13 +43,13 @@ class FrameSupport:
     def encoder(self) -> "Encoder":
         from farfield.networks.encoders import restore_encoder
 
-        return restore_encoder(self.weights, self.architecture)
+        return restore_encoder(self.weights, self.architecture).eval()
 
     def distances(self, clip: Path) -> np.ndarray:
         from farfield.networks.devices import choose_device
         from farfield.video.frames import frame_features
 
-        own = frame_features(clip, self.encoder, choose_device(self.device), user_cache())
+        own = frame_features(clip, self.encoder, choose_device(self.device))
         return np.linalg.norm(self.features - own, axis=1)[None, None]
 
 
@@ -65,7 +64,7 @@ class ClipModel(Model):
     classes: list[str]
     about: dict[str, Any]
     frames: FrameSupport | None = None
-    kind, batch_size = "videos", 1
+    kind = "videos"
 
     def save(self, path: PathName) -> None:
         arrays = with_prefix("codebook", self.codebooks) | with_prefix(
@@ -80,28 +79,27 @@ class ClipModel(Model):
             arrays,
             kind="clip_model",
             classes=self.classes,
-            about=self.about,
+            about=self._stored_about(),
             extraction=self.extraction.model_dump(),
             architecture=self.frames.architecture if self.frames else None,
         )
 
     @classmethod
-    def load(cls, path: Path, device: str = "cpu") -> "ClipModel":
-        with stored_model(path) as (arrays, stored):
-            frames = None
-            if stored["architecture"]:
-                weights = under_prefix("encoder", arrays)
-                frames = FrameSupport(weights, stored["architecture"], arrays["frames"], device)
-            model = cls(
-                Extraction(**stored["extraction"]),
-                under_prefix("codebook", arrays),
-                {feature: Pyramids(**under_prefix(feature, arrays)) for feature in FEATURES},
-                Expansion(**under_prefix("expansion", arrays)),
-                stored["classes"],
-                stored["about"],
-                frames,
-            )
-            model._check_shapes()
+    def unpack(cls, arrays: Arrays, stored: dict[str, Any], device: str) -> "ClipModel":
+        frames = None
+        if stored["architecture"]:
+            weights = under_prefix("encoder", arrays)
+            frames = FrameSupport(weights, stored["architecture"], arrays["frames"], device)
+        model = cls(
+            Extraction(**stored["extraction"]),
+            under_prefix("codebook", arrays),
+            {feature: Pyramids(**under_prefix(feature, arrays)) for feature in FEATURES},
+            Expansion(**under_prefix("expansion", arrays)),
+            stored["classes"],
+            stored["about"],
+            frames,
+        )
+        model._check_shapes()
         return model
 
     def _check_shapes(self) -> None:
@@ -118,16 +116,22 @@ class ClipModel(Model):
             if pyramids.clips != count or not pyramids.is_sound(len(self.codebooks[feature])):
                 raise FarfieldError(f"its clips' {feature} histograms are not sound")
 
-    def _predict(self, inputs: Inputs) -> tuple[pd.DataFrame, dict[int, str]]:
+    def reader(self) -> ReadViews:
+        return self._read
+
+    def answers(self, views: Views) -> pd.DataFrame:
+        return self._table(views["decision values"])
+
+    def _read(self, inputs: Inputs) -> tuple[Views, dict[int, str]]:
         scores, causes = [np.empty((0, len(self.classes)))], {}
-        for place, file in enumerate(progress(list(inputs.items), "predicting")):
+        for place, file in enumerate(inputs.items):
             if not isinstance(file, Path):
                 raise FarfieldError("a model of clips takes their files")
             try:
                 scores.append(self.expansion.decision_values(self._to_support(file)))
             except FarfieldError as error:
                 causes[place] = str(error)
-        return self._table(np.concatenate(scores)), causes
+        return {"decision values": np.concatenate(scores)}, causes
 
     def _to_support(self, file: Path) -> np.ndarray:
         if cause := check_clip(file):

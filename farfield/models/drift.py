@@ -1,18 +1,15 @@
 """`farfield.drift`."""
 
-import logging
 from typing import Any
 
 import numpy as np
 
 from farfield.core.errors import FarfieldError
 from farfield.datasets.inputs import open_inputs
-from farfield.models.base import Model, PathName
+from farfield.models.base import Model, PathName, joined_table
 from farfield.models.features import FeatureModel
 from farfield.models.loading import load
 from farfield.trust.drift import Drift
-
-log = logging.getLogger(__name__)
 
 
 def drift(model: Model | PathName, inputs: Any) -> Drift:
@@ -30,6 +27,11 @@ def drift(model: Model | PathName, inputs: Any) -> Drift:
     object with drifted, p_value, shares, files and summary
         `shares` has the predicted class shares before and now, and `files` the most changed first.
 
+    Raises
+    ------
+    UnreadableFilesError
+        If any file can't be read, as in `Model.predict`.
+
     Examples
     --------
     >>> import numpy as np, farfield
@@ -44,11 +46,9 @@ def drift(model: Model | PathName, inputs: Any) -> Drift:
             "this model keeps no record of its target: make it with this version's `farfield adapt`"
         )
     opened = open_inputs(inputs, model.kind)
-    model = model.for_inputs(opened)
-    views, causes = model.featurizer.read(opened, model.device)
-    if causes:
-        log.warning("left out, since %s", opened.name_unreadable(causes))
-    rows = np.delete(np.arange(len(opened)), list(causes))
-    answers = model.answers(views).assign(row=rows, path=[opened.names[row] for row in rows])
-    assert model.reference is not None
-    return model.reference.compare(views, answers, model.classes)
+    batches = list(model.predictor(opened).batches(opened))
+    answers = joined_table(opened, batches).assign(row=np.arange(len(opened)))
+    views = {name: np.concatenate([b.views[name] for b in batches]) for name in batches[0].views}
+    reference = model.for_inputs(opened).reference
+    assert reference is not None
+    return reference.compare(views, answers, model.classes)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from farfield.features.featurizer import MAIN, Featurizer
 from farfield.features.images import ImageFeaturizer
 from farfield.features.representations import Features
 from farfield.features.windows import WindowScorer
-from farfield.models.base import Model, PathName, stored_model
+from farfield.models.base import Model, PathName, ReadViews
 from farfield.models.heads import (
     HeadNetwork,
     KernelHead,
@@ -30,8 +31,8 @@ from farfield.models.heads import (
     restore_head,
     standalone,
 )
-from farfield.networks.classifiers import Classifier, restore_classifier
-from farfield.networks.devices import CPU, choose_device
+from farfield.networks.classifiers import Classifier
+from farfield.networks.devices import CPU
 from farfield.networks.encoders import Encoder
 from farfield.networks.onnx import export_onnx
 from farfield.shallow.regression import softmax
@@ -70,11 +71,11 @@ class FeatureModel(Model):
     @classmethod
     def of_network(
         cls, network: Classifier, classes: list[str], about: dict[str, Any],
-        device: torch.device = CPU, exact: bool = False,
+        device: torch.device = CPU,
     ) -> "FeatureModel":  # fmt: skip
         """The model of a classifier that holds its own encoder."""
         assert network.encoder is not None
-        featurizer = ImageFeaturizer(network.encoder, exact)
+        featurizer = ImageFeaturizer(network.encoder)
         return cls(featurizer, network.with_encoder(None), classes, about, device=device)
 
     @property
@@ -99,7 +100,7 @@ class FeatureModel(Model):
     def _pack(self) -> tuple[Arrays, dict[str, Any]]:
         (arrays, stored), (head_arrays, head) = self.featurizer.pack(), pack_head(self.head)
         arrays |= with_prefix("head", head_arrays)
-        stored |= {"head": head, "classes": self.classes, "about": self.about}
+        stored |= {"head": head, "classes": self.classes, "about": self._stored_about()}
         stored["temperature"] = self.temperature
         if self.familiarity:
             arrays |= with_prefix("familiarity", asdict(self.familiarity))
@@ -114,38 +115,18 @@ class FeatureModel(Model):
         return arrays, stored
 
     @classmethod
-    def load(cls, path: Path, device: str = "cpu") -> "FeatureModel":
-        with stored_model(path) as (arrays, stored):
-            restore = cls._of_network if stored["kind"] == "image_model" else cls._of_parts
-            model = restore(arrays, stored)
-        model.device = choose_device(device)
-        return model
-
-    @classmethod
-    def _of_network(cls, arrays: Arrays, stored: dict[str, Any]) -> "FeatureModel":
-        """Formats 1 and 2 stored a comparison's model of images as one network."""
-        network, of_format_1 = (
-            restore_classifier(arrays, stored),
-            "pooling" not in stored["architecture"],
-        )
-        if len(stored["classes"]) != network.head.out_features:
-            raise FarfieldError("its classes do not fit its head")
-        return cls.of_network(network, stored["classes"], stored["about"], exact=of_format_1)
-
-    @classmethod
-    def _of_parts(cls, arrays: Arrays, stored: dict[str, Any]) -> "FeatureModel":
-        head_arrays, head_description = under_prefix("head", arrays), stored["head"]
-        if "support" in arrays:  # Format 2 kept a kernel head's points outside it.
-            head_arrays["points"], head_description = arrays["support"], {"unit": stored["unit"]}
-        head, parts = (
-            restore_head(head_arrays, head_description),
-            under_prefix("familiarity", arrays),
-        )
+    def unpack(cls, arrays: Arrays, stored: dict[str, Any]) -> "FeatureModel":
+        head = restore_head(under_prefix("head", arrays), stored["head"])
+        featurizer = unpack_featurizer(arrays, stored, head_width(head))
+        shape = len(stored["classes"]), featurizer.width
+        if isinstance(head, Classifier) and head.head.weight.shape != shape:
+            raise FarfieldError("its head does not fit its classes and its backbone")
+        parts = under_prefix("familiarity", arrays)
         seen, plain = under_prefix("reference", arrays), None
         if "plain" in stored:
-            plain = cls._of_parts(under_prefix("plain", arrays), stored["plain"])
+            plain = cls.unpack(under_prefix("plain", arrays), stored["plain"])
         return cls(
-            unpack_featurizer(arrays, stored, head_width(head)),
+            featurizer,
             head,
             stored["classes"],
             stored["about"],
@@ -157,7 +138,6 @@ class FeatureModel(Model):
         )
 
     def for_inputs(self, inputs: Inputs) -> "FeatureModel":
-        """The model that answers for these inputs."""
         return self.plain() if self.plain and inputs.are_features else self
 
     def scores(self, views: Views, rows: np.ndarray | None = None) -> np.ndarray:
@@ -193,10 +173,8 @@ class FeatureModel(Model):
             found["review"] = self.thresholds.to_review(scores, found["class"], found["unfamiliar"])
         return found
 
-    def _predict(self, inputs: Inputs) -> tuple[pd.DataFrame, dict[int, str]]:
-        model = self.for_inputs(inputs)
-        views, causes = model.featurizer.read(inputs, self.device)
-        return model.answers(views), causes
+    def reader(self) -> ReadViews:
+        return partial(self.featurizer.for_serving(self.device).read, device=self.device)
 
     def window_scorer(self) -> WindowScorer:
         def classify(views: Views) -> tuple[np.ndarray, float]:

@@ -115,7 +115,7 @@ class Encoder(nn.Module):
             if self.architecture.frames:
                 return hugging_face.clip_output(self.backbone, inputs).float()
             if self.architecture.pooling == "layers":
-                streams = self.backbone(inputs, output_hidden_states=True).hidden_states
+                streams = last_blocks.all_streams(self.backbone, inputs)
                 return layer_summaries(streams, self.backbone.get_submodule("layernorm")).float()
             output = self.backbone(inputs.contiguous(memory_format=memory_layout(inputs.device)))
         if not isinstance(output, Tensor):

@@ -30,7 +30,7 @@ POOLING = {
 TextTower = Callable[[list[str]], np.ndarray]
 _TOWER = "vision_model."  # a prefix that CLIP's and SigLIP's weights have in some versions
 
-# From the names that format 1 holds if transformers 5 wrote it, to the hub's.
+# From transformers 5's names to the hub's. A backbone's file of format 1 may hold the former.
 _ATTENTION = [
     (r"attention\.q_proj", "attention.attention.query"),
     (r"attention\.k_proj", "attention.attention.key"),
@@ -185,7 +185,7 @@ def restore_model(config: Mapping[str, Any], arrays: Arrays) -> nn.Module:
     if sum(p.numel() for p in outline.parameters()) > sum(a.size for a in arrays.values()):
         raise FarfieldError("its configuration is larger than its weights")
     prefix = _TOWER if next(iter(outline.state_dict())).startswith(_TOWER) else ""
-    named = _with_hub_names(config["model_type"], arrays)
+    named = with_hub_names(config["model_type"], arrays)
     state = {prefix + name: torch.tensor(array) for name, array in named.items()}
     with _quiet_transformers():
         model, report = type(outline).from_pretrained(
@@ -201,7 +201,7 @@ def restore_model(config: Mapping[str, Any], arrays: Arrays) -> nn.Module:
     return model.float()
 
 
-def _with_hub_names(family: str, arrays: Arrays) -> Arrays:
+def with_hub_names(family: str, arrays: Arrays) -> Arrays:
     renamed = {}
     for name, array in arrays.items():
         for pattern, replacement in _RENAMED.get(family, []):

@@ -26,7 +26,7 @@ from farfield.networks.encoders import Encoder, weights_of
 from farfield.networks.inference import fastest_precision, frozen_features
 
 log = logging.getLogger(__name__)
-_CODE = ("edges", "embedding", "encoders", "hog", "hugging_face", "inference", "layers", "vit")
+_CODE = "edges embedding encoders hog hugging_face inference last_blocks layers vit"
 _MOST_CHUNKS_AT_ONCE = 8  # on a CPU, since each may hold a bfloat16 copy of the weights
 Results = list[np.ndarray | str]  # for each sample its pixels or features, or why it has none
 
@@ -63,7 +63,7 @@ class Reader:
         return fingerprint(
             json.dumps(asdict(encoder.architecture), sort_keys=True),
             (device.type, fastest_precision(device)),
-            *(Path(__file__).with_name(f"{name}.py") for name in _CODE),
+            *(Path(__file__).with_name(f"{name}.py") for name in _CODE.split()),
             self.features.__name__,
             *self.code,
             *(array for _, array in sorted(weights_of(encoder).items())),

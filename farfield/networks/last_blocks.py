@@ -34,6 +34,17 @@ def freeze_all_but(backbone: Any, count: int) -> None:
         part.requires_grad_(True)
 
 
+def all_streams(backbone: Any, inputs: Tensor) -> list[Tensor]:
+    """The tokens before the first block, and after each one.
+
+    transformers' `output_hidden_states` would leave hooks on the blocks, which can't be pickled.
+    """
+    streams = [backbone.embeddings(inputs)]
+    for block in blocks_of(backbone):
+        streams.append(_first(block(streams[-1])))
+    return streams
+
+
 def begin(backbone: Any, inputs: Tensor, count: int) -> Tensor:
     """The tokens that normalised images have before the last `count` blocks."""
     tokens = backbone.embeddings(inputs)

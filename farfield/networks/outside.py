@@ -91,6 +91,9 @@ class _Graph(nn.Module):
         self.graph = graph
         self.session = optional_library("onnxruntime").InferenceSession(graph.tobytes())
 
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return _Graph, (self.graph,)  # A session can't be pickled.
+
     def forward(self, images: Tensor) -> Tensor:
         (features,) = self.session.run(None, {"images": images.contiguous().cpu().numpy()})
         return torch.from_numpy(features).to(images.device)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from farfield.networks import hugging_face, processors
-from farfield.networks.encoders import Encoder
+from farfield.networks.encoders import Encoder, weights_of
 from farfield.networks.layers import tapped_blocks, token_summary
 
 _USUAL_TOKENS = 1536  # in a batch; any other number works too
@@ -70,7 +70,7 @@ class LeanVit(nn.Module):
         super().__init__()
         design, family = encoder.architecture, _FAMILIES[encoder.architecture.name]
         tower: Any = getattr(encoder.backbone, "vision_model", encoder.backbone)
-        stored = hugging_face.stored_weights(encoder.backbone)
+        stored = hugging_face.with_hub_names(design.name, weights_of(tower))
         weights = {name: torch.from_numpy(array) for name, array in stored.items()}
         self.heads, count = design.config["num_attention_heads"], design.config["num_hidden_layers"]
         self.dtype, self.mean, self.std = dtype, encoder.mean.cpu(), encoder.std.cpu()

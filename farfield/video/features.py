@@ -1,6 +1,6 @@
 """A clip's ST and SIFT features, each clip kept by its content."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -80,6 +80,11 @@ def _extract_or_name(path: Path, settings: Extraction) -> ClipFeatures:
         raise FarfieldError(f"{path}: {error}") from error
 
 
+def extract_all(paths: Sequence[Path], settings: Extraction) -> Iterator[ClipFeatures]:
+    work = partial(_extract_or_name, settings=settings)
+    return spread(work, [path.absolute() for path in paths], "clips")
+
+
 def extract_once(
     paths: Sequence[Path], digests: Sequence[str], settings: Extraction, cache: Path
 ) -> list[Path]:
@@ -88,8 +93,6 @@ def extract_once(
     recipe = fingerprint(settings.model_dump(), cv2.__version__, av.__version__, *code)
     files = [cache / f"{fingerprint(recipe, digest)}.safetensors" for digest in digests]
     missing = {file: path for file, path in zip(files, paths, strict=True) if not load_kept(file)}
-    work = partial(_extract_or_name, settings=settings)
-    found = spread(work, [path.absolute() for path in missing.values()], "clips")
-    for file, features in zip(missing, found, strict=True):
+    for file, features in zip(missing, extract_all(list(missing.values()), settings), strict=True):
         features.save(file)
     return files

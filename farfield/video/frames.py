@@ -61,19 +61,16 @@ def clip_reader(encoder: Encoder, device: torch.device) -> Reader:
     return Reader(load, code, 4 if device.type == "cpu" else 16, embed_clips)
 
 
-def frame_features(
-    path: Path, encoder: Encoder, device: torch.device, cache: Path | None = None
-) -> np.ndarray:
-    if cache:
-        return backbone_features([path], encoder, device, cache)[0]
+def frame_features(path: Path, encoder: Encoder, device: torch.device) -> np.ndarray:
     return embed_clips(encoder, [seen_frames(path, encoder.architecture)], device)[0]
 
 
 def backbone_features(
-    paths: Sequence[Path], encoder: Encoder, device: torch.device, cache: Path
+    paths: Sequence[Path], encoder: Encoder, device: torch.device, cache: Path | None
 ) -> np.ndarray:
-    """Each clip's feature, kept by its content."""
-    reader, contents = clip_reader(encoder, device), file_digests(Path(), list(map(str, paths)))
+    """Each clip's feature. A `cache` keeps it by the clip's content."""
+    reader = clip_reader(encoder, device)
+    contents = file_digests(Path(), list(map(str, paths))) if cache else []
     features, causes = kept_features(encoder, reader, paths, contents, device, cache)
     for place, cause in causes.items():
         raise FarfieldError(f"{paths[place]}: {cause}")

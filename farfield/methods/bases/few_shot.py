@@ -11,7 +11,7 @@ from farfield.core.methods import Method
 from farfield.datasets.training_set import Head, InputKind, Representation, TrainingSet
 
 
-class Predictor(Protocol):
+class FittedEstimator(Protocol):
     """A fitted estimator in scikit-learn's manner, such as a k-NN."""
 
     def predict(self, features: np.ndarray, /) -> np.ndarray: ...
@@ -53,7 +53,7 @@ class FewShotMethod(Method):
     reads_views: ClassVar[bool] = False  # If not, only the main view is computed for it.
     folds: ClassVar[int] = 4  # in which `adapt` holds labels out, to measure and calibrate
 
-    def fit(self, data: TrainingSet) -> Head | Predictor:
+    def fit(self, data: TrainingSet) -> Head | FittedEstimator:
         """Learn from `data`.
 
         Return a `LinearProbe`, or any estimator that was fitted on `data.features` and
@@ -90,7 +90,7 @@ def input_kind(method: FewShotMethod, samples: Representation) -> InputKind:
 class EstimatorHead:
     """Scores by an estimator's probabilities, or else its decision values, or else its classes."""
 
-    estimator: Predictor
+    estimator: FittedEstimator
     classes: int
 
     def scores(self, samples: Representation, rows: np.ndarray) -> np.ndarray:

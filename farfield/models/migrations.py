@@ -1,0 +1,46 @@
+"""Bringing a stored model to the current format, so that no other code knows the earlier ones.
+
+Each step takes the arrays and the description of one format, and gives those of the next.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from farfield.core.storage import Arrays
+
+Stored = tuple[Arrays, dict[str, Any]]
+
+
+def _from_format_1(arrays: Arrays, stored: dict[str, Any]) -> Stored:
+    """Format 1 was scored in float32 on every processor, and its models keep those scores."""
+    return arrays, stored | {"exact": True}
+
+
+def _from_format_2(arrays: Arrays, stored: dict[str, Any]) -> Stored:
+    """Format 3 made every model a featurizer under a head, except the kernel methods' on clips."""
+    if stored["kind"] == "clip_model":
+        return arrays, stored
+    if stored["kind"] == "image_model":  # The backbone and the head were one network.
+        arrays = {k if k.startswith("encoder.") else f"head.{k}": v for k, v in arrays.items()}
+        head = {"architecture": None, "cosine": stored["cosine"]}
+        stored = stored | {"head": head, "temperature": None}
+    if "support" in arrays:  # A kernel head's points lay outside it.
+        arrays = {"head.points" if k == "support" else k: v for k, v in arrays.items()}
+        stored = stored | {"head": {"unit": stored["unit"]}}
+    added = {"exact": False, "layers": False, "second": {"architecture": None}, "columns": None}
+    return arrays, added | stored | {"kind": "feature_model"}
+
+
+_STEPS: dict[int, Callable[[Arrays, dict[str, Any]], Stored]] = {
+    1: _from_format_1,
+    2: _from_format_2,
+}
+MODEL_KINDS = ("feature_model", "clip_model", "image_model", "clip_feature_model")
+
+
+def migrate(arrays: Arrays, stored: dict[str, Any], version: int) -> Stored:
+    """The arrays and description of a model of format `version`, in the current format."""
+    for start, step in _STEPS.items():
+        if version <= start:
+            arrays, stored = step(arrays, stored)
+    return arrays, stored

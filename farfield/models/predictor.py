@@ -1,0 +1,54 @@
+"""A model that is ready to answer."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from farfield.core.parallel import progress
+from farfield.datasets.inputs import Inputs
+from farfield.datasets.training_set import Views
+
+if TYPE_CHECKING:
+    from farfield.models.base import Model
+
+_FEATURES_AT_ONCE = 8192
+_FILES_AT_ONCE = {"images": 256, "videos": 32}
+# Reading a clip limits the threads of the whole process for a while, so callers take turns.
+_reading_clips = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The answers for some of the inputs."""
+
+    table: pd.DataFrame  # `predict`'s rows, indexed by each sample's place among the inputs
+    views: Views  # of the same samples
+    causes: dict[int, str]  # why a sample has no row, by its place among the inputs
+
+
+class Predictor:
+    """Answers a batch at a time. It is built once, threads can share it, and it writes nothing."""
+
+    def __init__(self, model: "Model") -> None:
+        self._model, self._read = model, model.reader()
+
+    def batches(self, inputs: Inputs) -> Iterator[Batch]:
+        """Yield each batch when it is answered. With no inputs there is one, which is empty."""
+        size = _FEATURES_AT_ONCE if inputs.are_features else _FILES_AT_ONCE[self._model.kind]
+        with progress(None, "predicting", total=len(inputs), disable=len(inputs) <= size) as bar:
+            for start in range(0, max(1, len(inputs)), size):
+                places = np.arange(start, min(start + size, len(inputs)))
+                yield self._answer(inputs.pick(places), places)
+                bar.update(len(places))
+
+    def _answer(self, inputs: Inputs, places: np.ndarray) -> Batch:
+        with _reading_clips if self._model.kind == "videos" else nullcontext():
+            views, causes = self._read(inputs)
+        table = self._model.answers(views).set_axis(np.delete(places, list(causes)))
+        table.insert(0, "path", [name for n, name in enumerate(inputs.names) if n not in causes])
+        return Batch(table, views, {int(places[n]): cause for n, cause in causes.items()})

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
+from importlib import import_module
 from pathlib import Path
 
 from farfield.core.errors import FarfieldError, OutOfMemory, needing_memory
@@ -23,7 +24,11 @@ def run_stage(main: Callable[..., None]) -> None:
     stage = " ".join([Path(sys.argv[0]).stem, *sys.argv[1:]])
     try:
         with needing_memory(f"the stage {stage}", "lower compute.workers"):
-            main(load_params(), *sys.argv[1:])
+            params = load_params()
+            # `dvc repro --single-item` leaves check_params out. The import is by name, or each
+            # stage's stamp would cover all the code that makes stamps.
+            import_module("pipeline.stamps").refresh_stamp(params, stage.replace(" ", "@"))
+            main(params, *sys.argv[1:])
     except (FarfieldError, OSError, OutOfMemory) as error:
         sys.exit(f"error: {error}")
     except BrokenExecutor:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from farfield.core.errors import FarfieldError, check_choice
-from farfield.core.files import fingerprint
+from farfield.core.files import fingerprint, write_json
 from farfield.core.imports import code_digest
 from farfield.core.methods import LIBRARY, Method
 from farfield.core.storage import load_arrays, save_arrays
@@ -54,10 +54,14 @@ KEYS = {
 
 
 def all_stamps(params: Params) -> dict[str, dict[str, Any]]:
-    files = _users_files(params)
-    return {
-        stage: stamp | {"files": files.get(stage)} for stage, stamp in _kept_stamps(params).items()
-    }
+    stamps = _kept_stamps(params).items()
+    return {stage: stamp | {"files": _users_files(params, stage)} for stage, stamp in stamps}
+
+
+def refresh_stamp(params: Params, stage: str) -> None:
+    """Bring one stamp up to date, so that dvc.lock says what the stage really ran with."""
+    if stamp := _kept_stamps(params).get(stage):
+        write_json(paths.STAMPS / f"{stage}.json", stamp | {"files": _users_files(params, stage)})
 
 
 def _kept_stamps(params: Params) -> dict[str, dict[str, Any]]:
@@ -147,29 +151,33 @@ def _is_pretrained(backbone: str, weights: str) -> bool:
     return weights != "scratch" or paths.users_path(backbone).is_file()
 
 
-def _users_files(params: Params) -> dict[str, str]:
+def _users_files(params: Params, stage: str) -> str | None:
     def of_models(key: str, *names: str | None) -> str:
         return digest_of_paths(key, [file for name in names if name for file in located(name)[1]])
 
-    deploy = params.deploy
-    table = deploy.classes if isinstance(deploy.classes, str) else None
-    recipe, lists = params.chosen_recipe, [name for _, name in params.clda.lists if name]
-    return {
-        "list_images": digest_of_data(params, "images"),
-        "list_videos": digest_of_data(params, "videos"),
-        "features": digest_of_data(params, "features"),
-        "split_clda": digest_of_paths("clda.lists", list(map(paths.users_path, lists))),
-        "prepare_backbone@udg": of_models("backbone", *recipe.backbone_for("udg")),
-        "prepare_backbone@clda": of_models("clda_backbone", *recipe.backbone_for("clda")),
-        "embed_frames": of_models("video.backbone", params.video.backbone),
-        "deploy": fingerprint(
-            [digest_of_domain(f"deploy.source {n}", name) for n, name in enumerate(deploy.source)],
-            digest_of_domain("deploy.target", deploy.target),
-            digest_of_paths(
-                "deploy.labels", [paths.users_path(deploy.labels)] if deploy.labels else []
-            ),
-            of_models("deploy.backbone", deploy.backbone, deploy.weights, deploy.teacher, table),
-            LIBRARY / "adaptation" / "templates",
-        ),
-        "report": fingerprint(LIBRARY / "report" / "templates" / "index.html"),
-    }
+    match stage:
+        case "list_images" | "list_videos" | "features":
+            return digest_of_data(params, stage.removeprefix("list_"))
+        case "split_clda":
+            lists = [paths.users_path(name) for _, name in params.clda.lists if name]
+            return digest_of_paths("clda.lists", lists)
+        case "prepare_backbone@udg":
+            return of_models("backbone", *params.chosen_recipe.backbone_for("udg"))
+        case "prepare_backbone@clda":
+            return of_models("clda_backbone", *params.chosen_recipe.backbone_for("clda"))
+        case "embed_frames":
+            return of_models("video.backbone", params.video.backbone)
+        case "report":
+            return fingerprint(LIBRARY / "report" / "templates" / "index.html")
+        case "deploy":
+            own = params.deploy
+            table = own.classes if isinstance(own.classes, str) else None
+            labels = [paths.users_path(own.labels)] if own.labels else []
+            return fingerprint(
+                [digest_of_domain(f"deploy.source {n}", name) for n, name in enumerate(own.source)],
+                digest_of_domain("deploy.target", own.target),
+                digest_of_paths("deploy.labels", labels),
+                of_models("deploy.backbone", own.backbone, own.weights, own.teacher, table),
+                LIBRARY / "adaptation" / "templates",
+            )
+    return None

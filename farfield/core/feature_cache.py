@@ -3,12 +3,12 @@
 import logging
 import os
 import sqlite3
-import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import diskcache
 import numpy as np
 
 log = logging.getLogger(__name__)
@@ -16,42 +16,44 @@ MOST_BYTES = 4 * 2**30  # beyond it, the vectors that were used longest ago go
 _NO_DAMAGE = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
 
 
+class _RawBytes(diskcache.Disk):
+    def fetch(self, mode: int, filename: str, value: object, read: bool) -> bytes:
+        """Never unpickle, whatever a row says of itself."""
+        return value if isinstance(value, bytes) else b""
+
+
 class FeatureCache:
     """A cache that is damaged is started anew, and one that can't be written only costs time."""
 
     def __init__(self, folder: Path) -> None:
-        self.file, self.warned = folder / "features.sqlite", False
+        self.file, self.warned = folder / "feature-vectors" / diskcache.core.DBNAME, False
 
     def read(self, keys: Sequence[str]) -> dict[str, np.ndarray]:
-        found = {}
-        with self._tolerant(), closing(self._connect()) as store, store:
-            for key in keys:
-                row = store.execute("SELECT vector, crc FROM kept WHERE key = ?", [key]).fetchone()
-                if row and isinstance(row[0], bytes) and _checksum(key, row[0]) == row[1]:
-                    found[key] = np.frombuffer(row[0], np.float32)
-            uses = ((time.time(), key) for key in found)
-            store.executemany("UPDATE kept SET used = ? WHERE key = ?", uses)
-        return found
+        found: dict[str, bytes] = {}
+        self._use(lambda store: found.update((key, store.get(key, b"")) for key in keys))
+        sound = (key for key, data in found.items() if data == _sealed(key, data[4:]))
+        return {key: np.frombuffer(found[key], np.float32, offset=4) for key in sound}
 
     def write(self, vectors: Mapping[str, np.ndarray]) -> None:
-        packed = {key: vector.astype(np.float32).tobytes() for key, vector in vectors.items()}
-        with self._tolerant(), closing(self._connect()) as store, store:
-            rows = ((key, time.time(), _checksum(key, data), data) for key, data in packed.items())
-            store.executemany("REPLACE INTO kept VALUES (?, ?, ?, ?)", rows)
-            if _bytes_in_use(store) > MOST_BYTES:
-                oldest = "SELECT key FROM kept ORDER BY used LIMIT (SELECT COUNT(*) / 4 FROM kept)"
-                store.execute(f"DELETE FROM kept WHERE key IN ({oldest})")
+        packed = {key: _sealed(key, v.astype(np.float32).tobytes()) for key, v in vectors.items()}
+        self._use(lambda store: [store.set(key, data) for key, data in packed.items()])
 
-    def _connect(self) -> sqlite3.Connection:
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        store = sqlite3.connect(self.file, timeout=60)
-        store.execute("CREATE TABLE IF NOT EXISTS kept (key PRIMARY KEY, used, crc, vector)")
-        return store
-
-    @contextmanager
-    def _tolerant(self) -> Iterator[None]:
+    def _use(self, work: Callable[[diskcache.Cache], object]) -> None:
         try:
-            yield
+            with (
+                diskcache.Cache(
+                    self.file.parent,
+                    disk=_RawBytes,
+                    size_limit=MOST_BYTES,
+                    eviction_policy="least-recently-used",
+                    disk_min_file_size=2**30,  # All values stay in the database.
+                    sqlite_journal_mode="delete",  # Its default fails on network drives.
+                    sqlite_mmap_size=0,
+                    sqlite_synchronous=0,  # What a power cut damages is computed again.
+                ) as store,
+                store.transact(),
+            ):
+                work(store)
         except Exception as error:  # Damage shows as almost any error, even one of decoding.
             if self._is_damage(error):
                 with suppress(OSError):
@@ -63,20 +65,13 @@ class FeatureCache:
     def _is_damage(self, error: Exception) -> bool:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         writable = os.access(self.file, os.W_OK) and os.access(self.file.parent, os.W_OK)
-        return writable and not isinstance(error, OSError) and code not in _NO_DAMAGE
+        passing = isinstance(error, OSError | diskcache.Timeout) or code in _NO_DAMAGE
+        return writable and not passing
 
 
-def _checksum(key: str, data: bytes) -> int:
-    """It covers the key too, since a damaged index can lead to another sample's row."""
-    return zlib.crc32(data, zlib.crc32(key.encode()))
-
-
-def _bytes_in_use(store: sqlite3.Connection) -> int:
-    pages, free, size = (
-        store.execute(f"PRAGMA {name}").fetchone()[0]
-        for name in ("page_count", "freelist_count", "page_size")
-    )
-    return (pages - free) * size
+def _sealed(key: str, data: bytes) -> bytes:
+    """The checksum covers the key too, since a damaged index can lead to another sample's row."""
+    return zlib.crc32(data, zlib.crc32(key.encode())).to_bytes(4) + data
 
 
 def trim_folder(folder: Path, in_use: Sequence[Path]) -> None:

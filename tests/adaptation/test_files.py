@@ -93,12 +93,13 @@ def test_only_new_images_are_embedded_and_a_damaged_cache_only_costs_time(monkey
     )
     first = farfield.embed(images[10:], "hog")
     assert np.array_equal(farfield.embed(images, "hog")[10:], first) and seen == [20, 10]
-    (user_cache() / "features.sqlite").write_bytes(b"damaged" * 999)
+    feature_cache.FeatureCache(user_cache()).file.write_bytes(b"damaged" * 999)
     assert np.allclose(farfield.embed(images[10:], "hog"), first, atol=1e-6)
     monkeypatch.setattr(feature_cache, "MOST_BYTES", 1)
     farfield.embed(images, "hog")
     farfield.embed(images, "hog")
-    assert seen == [20, 10, 20, 10, 7]
+    assert seen == [20, 10, 20, 10, 30]
+    (user_cache() / "features.sqlite").touch()  # as earlier releases named it
     main(["cache", "--clear"])
     assert not list(tmp_path.iterdir())
 

@@ -131,3 +131,13 @@ def test_a_full_cache_loses_its_oldest_files_but_none_in_use(tmp_path, monkeypat
     monkeypatch.setattr(feature_cache, "MOST_BYTES", 25)
     feature_cache.trim_folder(tmp_path, files[:1])
     assert sorted(tmp_path.iterdir()) == [files[0], files[3]]
+
+
+def test_a_full_cache_loses_the_vectors_that_were_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setattr(feature_cache, "MOST_BYTES", 2**20)
+    cache = feature_cache.FeatureCache(tmp_path)
+    for number in range(60):  # 2.4 MB in all
+        cache.write({str(number): np.full(10_000, number)})
+        assert "0" in cache.read(["0"])
+    assert list(cache.read(["0", "1", "59"])) == ["0", "59"]
+    assert cache.file.stat().st_size < 1.1 * 2**20

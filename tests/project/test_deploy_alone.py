@@ -1,0 +1,49 @@
+"""A project in which only `deploy` has run."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+import farfield
+from tests.support import ROOT, change, run, stages_run
+
+DATA = ROOT / "tests/released/8f0728e"
+
+
+@pytest.fixture(scope="module")
+def deployed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deploy") / "study"
+    run(sys.executable, "-m", "farfield", "init", folder)
+    source, target = str(DATA / "labeled"), str(DATA / "new")
+    change(folder, deploy__source=source, deploy__target=target, deploy__backbone="hog")
+    assert stages_run(run("dvc", "repro", "deploy", cwd=folder)) == {"deploy"}
+    return folder
+
+
+def test_a_clone_pulls_the_model_and_can_run_the_other_stages(deployed, tmp_path):
+    folder, clone = shutil.copytree(deployed, tmp_path / "study"), tmp_path / "clone"
+    run("dvc", "remote", "add", "--default", "store", tmp_path / "store", cwd=folder)
+    run("dvc", "push", cwd=folder)
+    run("git", "add", "--all", cwd=folder)
+    run("git", "commit", "--message", "Deploy", cwd=folder)
+    run("git", "clone", folder, clone)
+    run("dvc", "pull", cwd=clone)
+    assert farfield.load(clone / "models/deploy").classes == ["cracked", "ok"]
+    assert stages_run(run("dvc", "repro", "deploy", "features", cwd=clone)) == {"features"}
+
+
+def test_a_single_stage_is_recorded_with_the_params_that_it_ran_with(deployed, tmp_path):
+    folder = shutil.copytree(deployed, tmp_path / "study")
+
+    def method_after(*arguments):
+        run("dvc", "repro", *arguments, "deploy", cwd=folder)
+        return json.loads((folder / "reports/deploy.json").read_text())["method"]
+
+    change(folder, deploy__method="pooled")
+    assert method_after("--single-item", "--force") == "pooled"
+    change(folder, deploy__method="auto")
+    assert method_after() == "auto"
+    change(folder, deploy__method="pooled")
+    assert method_after("--single-item", "check_params") == "pooled"

@@ -128,7 +128,9 @@ def _cache(arguments: argparse.Namespace) -> None:
     from farfield.core.files import remove, user_cache
 
     folder = user_cache()
-    for name in ("feature-vectors", "features.sqlite", "archives", "clips") if arguments.clear else ():
+    for name in (
+        ("feature-vectors", "features.sqlite", "archives", "clips") if arguments.clear else ()
+    ):
         remove(folder / name)
     size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
     print(f"{folder}: {size / 2**20:,.0f} MiB")

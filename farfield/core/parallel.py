@@ -6,7 +6,6 @@ import os
 import platform
 import sys
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -89,8 +88,7 @@ def ahead(
 
     Each thread has one of those, and `lead` more may wait their turn.
     """
-    # Threads that each change the warning filters for a while can leave them changed.
-    with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         started: deque[Future[Result]] = deque()
         for item in items:
             started.append(pool.submit(work, item))

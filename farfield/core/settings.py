@@ -245,11 +245,8 @@ class MklSolver(SvmSolver):
     max_rounds: Count = 15
 
 
-class Solver(MklSolver):
+class Amkl(Pairing, MklSolver):
     farfield: KernelIdeas = KernelIdeas()
-
-
-class Amkl(Pairing, Solver):
     draws: Count = 5
     methods: Names = [
         "svm_t",

@@ -1,7 +1,6 @@
 """Decoding image files into uint8 arrays."""
 
 import struct
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -44,7 +43,7 @@ def read_image(path: Path, size: int, square: bool = True) -> np.ndarray:
     """
     _prepare_pillow()
     try:
-        with warnings.catch_warnings(action="ignore"), _open(path) as stored:
+        with _open(path) as stored:
             is_jpeg = stored.format in ("JPEG", "MPO")
             limit = MAX_JPEG_PIXELS if is_jpeg else MAX_PIXELS
             if stored.width * stored.height > limit:

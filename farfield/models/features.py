@@ -82,17 +82,6 @@ class FeatureModel(Model):
     def encoder(self) -> Encoder | None:
         return self.featurizer.encoder
 
-    @property
-    def image_size(self) -> int | None:
-        return self.encoder.architecture.image_size if self.encoder else None
-
-    @property
-    def classifier(self) -> Classifier:
-        """The backbone and the head as one network."""
-        if not isinstance(self.head, Classifier):
-            raise AttributeError("this model's head is no network")
-        return self.head.with_encoder(self.encoder)
-
     def save(self, path: PathName) -> None:
         arrays, description = self._pack()
         save_arrays(Path(path), arrays, kind="feature_model", **description)

@@ -26,7 +26,7 @@ _reading_clips = threading.Lock()
 class Batch:
     """The answers for some of the inputs."""
 
-    table: pd.DataFrame  # `predict`'s rows, indexed by each sample's place among the inputs
+    table: pd.DataFrame  # `predict`'s rows for the readable samples
     views: Views  # of the same samples
     causes: dict[int, str]  # why a sample has no row, by its place among the inputs
 
@@ -49,6 +49,7 @@ class Predictor:
     def _answer(self, inputs: Inputs, places: np.ndarray) -> Batch:
         with _reading_clips if self._model.kind == "videos" else nullcontext():
             views, causes = self._read(inputs)
-        table = self._model.answers(views).set_axis(np.delete(places, list(causes)))
-        table.insert(0, "path", [name for n, name in enumerate(inputs.names) if n not in causes])
+        paths = [name for n, name in enumerate(inputs.names) if n not in causes]
+        # pandas changes the warning filters when it looks a column up, which is unsafe in threads.
+        table = pd.DataFrame({"path": paths, **dict(self._model.answers(views).items())})
         return Batch(table, views, {int(places[n]): cause for n, cause in causes.items()})

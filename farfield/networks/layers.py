@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-DEPTHS, PARTS = 4, 4  # parts: the class token, and the patches' mean, deviation and maximum
+DEPTHS = 4
 
 
 def tapped_blocks(count: int) -> list[int]:
@@ -14,7 +14,7 @@ def tapped_blocks(count: int) -> list[int]:
 
 
 def token_summary(tokens: Tensor) -> Tensor:
-    """(n, PARTS × width) from one block's normalised tokens (n, 1 + patches, width)."""
+    """The class token and the patches' mean, deviation and maximum, from a block's tokens."""
     patches = tokens[:, 1:]
     mean = patches.mean(1)
     deviation = (patches - mean[:, None]).square().mean(1).sqrt()

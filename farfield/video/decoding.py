@@ -16,6 +16,7 @@ from farfield.core.errors import FarfieldError
 from farfield.core.files import writing
 from farfield.video.containers import USUAL_RATE, is_plausible, open_video
 
+_IN_MEMORY = 2**25  # bytes of shrunk frames; a longer clip's go to a temporary file
 MAX_FRAMES = 216_000  # two hours at 30 frames a second
 MAX_FRAME_PIXELS = 8192 * 8192
 
@@ -83,7 +84,7 @@ class Clip:
 @contextmanager
 def open_clip(path: Path, short_side: int) -> Iterator[Clip]:
     """Frames are shrunk to `short_side` at most. The header's frame count is never trusted."""
-    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as spool:
+    with writing(Path(tempfile.gettempdir())), tempfile.SpooledTemporaryFile(_IN_MEMORY) as spool:
         histogram, count, size, seconds = np.zeros(256), 0, (0, 0), 0.0
         with open_video(path, MAX_FRAME_PIXELS) as video:
             for start, end, frame in video.timed_frames():

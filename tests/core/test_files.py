@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from farfield.core import digests, feature_cache, storage
 from farfield.core.errors import FarfieldError
 from farfield.core.files import atomic, fingerprint, remove_partials
-from farfield.core.settings import Solver
+from farfield.core.settings import SvmSolver
 from farfield.core.tables import mean_and_spread, read_table, to_csv, write_table
 
 
@@ -120,7 +120,7 @@ def test_a_digest_is_remembered_until_its_file_changes(tmp_path, monkeypatch):
 def test_a_changed_setting_is_validated():
     for change in ({"C": -1}, {"c": 1}):
         with pytest.raises(ValueError):
-            Solver().but(**change)
+            SvmSolver().but(**change)
 
 
 def test_a_full_cache_loses_its_oldest_files_but_none_in_use(tmp_path, monkeypatch):

@@ -121,7 +121,7 @@ def test_a_matched_method_has_our_conditions_which_any_method_can_take(name, mon
         found = farfield.compare_unseen(
             IMAGES, CLASSES, DOMAINS, method, params=params, recipe=TINY
         )
-        return found.model(method).classifier.encoder
+        return found.model(method).encoder
 
     ours = UdgIdeas().model_dump(include=set(Conditions.model_fields))
     matched, published = encoder(f"{name}_matched"), encoder(name).architecture
@@ -135,7 +135,7 @@ def test_a_matched_method_has_our_conditions_which_any_method_can_take(name, mon
 def test_a_matched_few_shot_method_sees_what_ours_does():
     methods = ["clda", "clda_matched", "farfield"]
     found = farfield.compare(IMAGES, CLASSES, DOMAINS, methods, source="a", target="b", recipe=TINY)
-    published, matched, ours = (found.model(m).classifier.encoder.architecture for m in methods)
+    published, matched, ours = (found.model(m).encoder.architecture for m in methods)
     assert published != matched == ours
     with pytest.raises(farfield.FarfieldError, match="probe_matched: this method takes no other"):
         farfield.compare(IMAGES, CLASSES, DOMAINS, ["probe_matched"])

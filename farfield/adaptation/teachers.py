@@ -18,6 +18,7 @@ from farfield.core.errors import FarfieldError, some_of
 from farfield.core.parallel import progress
 from farfield.datasets.arrays import as_array
 from farfield.datasets.class_names import KnownClasses, cell_text
+from farfield.datasets.columns import score_columns
 from farfield.datasets.images import read_picture
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.listings import read_any_rows
@@ -27,8 +28,6 @@ from farfield.networks.outside import fetch_classifier, module_classifier
 
 _BATCH, _LARGEST_SIDE = 16, 1024
 _NAMES_A_SAMPLE = ("path", "", "index", "id", "row")
-_NO_CLASS = {*_NAMES_A_SAMPLE, "class", "label", "prediction", "predicted", "score", "confidence"}
-_PREFIX = re.compile(r"(?i)(?:(?:score|prob|proba|probability|logit)[_ ]|p_)(.+)")
 _LEAST_SCORE = 1e-6  # so that a rounded or a hard 0 has a logarithm
 
 
@@ -119,19 +118,11 @@ def _from_table(
     table: pd.DataFrame, target: Inputs, known: KnownClasses, base: Path
 ) -> tuple[list[str], np.ndarray]:
     table = table.rename(columns=lambda name: re.sub(r"^Unnamed: \d+$", "", cell_text(name)))
-    prefixed = {n: found[1] for n in table if not known.find(n) and (found := _PREFIX.fullmatch(n))}
-    plain = {name: name for name in table if known.find(name) or name_key(name) not in _NO_CLASS}
-    columns = prefixed if len(prefixed) >= 2 else plain
-    scores = table[list(columns)].map(_as_typed).apply(pd.to_numeric, errors="coerce")
-    columns = {
-        k: name for k, name in columns.items() if known.find(name) or scores[k].notna().any()
-    }
-    scores = scores[list(columns)]
-    if (scores >= 0).all(axis=None) and abs(scores.sum(axis=1).median() - 100) <= 1:
-        scores /= 100
-    if len(chosen := {key: name for key, name in columns.items() if known.find(name)}) >= 2:
-        columns = chosen
-    values = scores[list(columns)].to_numpy(float)
+    if len(twice := table.columns[table.columns.duplicated()].difference([""])):
+        raise FarfieldError(f"teacher: its table has more than one column {twice[0]!r}")
+    table = table.loc[:, ~table.columns.duplicated()]
+    columns, total = score_columns(table.head(2000).apply(_as_numbers), known)
+    values = table[list(columns)].apply(_as_numbers).to_numpy(float) / total
     for row, column in np.argwhere(np.isnan(values))[:1]:
         name = list(columns)[column]
         raise FarfieldError(
@@ -141,28 +132,45 @@ def _from_table(
     return list(columns.values()), values[_places(table.drop(columns=list(columns)), target, base)]
 
 
-def _as_typed(cell: Any) -> Any:
+def _as_numbers(cells: pd.Series) -> pd.Series:
     """A spreadsheet may write a percent sign, and in many languages a decimal comma."""
-    return cell.replace(",", ".").rstrip("% ") if isinstance(cell, str) else cell
+    if not pd.api.types.is_numeric_dtype(cells):
+        cells = cells.astype(str).str.replace(",", ".").str.rstrip("% ")
+    return pd.to_numeric(cells, errors="coerce").astype(float)
 
 
 def _places(table: pd.DataFrame, target: Inputs, base: Path) -> list[int]:
     """The table's row for each target sample: by path, by row number, or else in order."""
-    columns = {name_key(str(name)): list(map(cell_text, cells)) for name, cells in table.items()}
-    naming = [columns.get(name, []) for name in _NAMES_A_SAMPLE] + [list(map(str, table.index))]
+    columns = {name_key(n): each.astype("string").fillna("").tolist() for n, each in table.items()}
+    index, stems = list(map(str, table.index)), set(map(_stem, target.names))
+    naming = [columns.get(name, []) for name in _NAMES_A_SAMPLE] + [index]
     texts = (c for c in naming if any(cell and not cell.isdecimal() for cell in c))
-    paths = columns["path"] if any(columns.get("path", [])) else next(texts, [])
+    # A column of any other name counts if it has all the files' names.
+    others = (cells for name, cells in columns.items() if name not in ("", "index", "row"))
+    paths = next(texts, None) or next((c for c in others if stems <= set(map(_stem, c))), [])
+    if any(columns.get("path", [])):
+        paths = columns["path"]
     if paths and any(target.names):
-        cells = [(path, "") for path in paths]
+        # Finding a path is slow, so the many rows of other files are passed over by their names.
+        many = len(paths) > len(target) + 10_000
+        cells = [("" if many and _stem(path) not in stems else path, "") for path in paths]
     elif "row" in columns:
         cells = [("", row) for row in columns["row"]]
     else:
         return list(range(len(table)))
     finder = RowFinder(target, base)
-    places = {finder.find(*each, "teacher"): place for place, each in enumerate(cells) if any(each)}
+    places = {
+        finder.find(cell_text(path), row.strip(), "teacher"): place
+        for place, (path, row) in enumerate(cells)
+        if path or row
+    }
     if lacking := [n or f"row {row}" for row, n in enumerate(target.names) if row not in places]:
         raise FarfieldError(f"teacher: its table has no row for {some_of(lacking, 3)}")
     return [places[row] for row in range(len(target))]
+
+
+def _stem(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2].rsplit(".", 1)[0].casefold()
 
 
 def _classified(classify: Callable[[Any], Any], target: Inputs) -> np.ndarray:

@@ -12,6 +12,7 @@ from typing import IO
 from farfield.core.errors import FarfieldError
 from farfield.core.files import writing
 from farfield.core.parallel import progress
+from farfield.datasets.manifest import check_depth
 
 MAX_UNPACKED_BYTES = 200 * 2**30
 MAX_FILES = 5_000_000
@@ -74,6 +75,7 @@ def _inside(archive: Path, name: str) -> PurePosixPath:
     path = PurePosixPath(name.replace("\\", "/"))
     if path.is_absolute() or PureWindowsPath(name).drive or ".." in path.parts:
         raise FarfieldError(f"{archive} holds {name!r}, which would land outside its folder")
+    check_depth(archive, path.parts[:-1])
     return path
 
 

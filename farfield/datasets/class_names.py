@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from farfield.core.errors import FarfieldError, some_of
@@ -92,6 +93,29 @@ def nearest_slip(name: str, known: Iterable[str]) -> str | None:
         if typed != keys[1] and edits <= (1 if min(len(first), len(second)) < 7 else 2):
             slips.append((edits, other))
     return min(slips)[1] if slips else None
+
+
+def check_slips(where: object, classes: Iterable[str], sure: Collection[str] = ()) -> None:
+    """Refuse a class of one or two samples that looks like a slip of a common one.
+
+    A warning names a larger one, and one that is `sure` because a folder or the user names it.
+    """
+    counts, settled = Counter(filter(None, classes)), KnownClasses(sure)
+    keys = {name: name_key(name) for name in counts}
+    for name, count in counts.items():
+        near = process.extract(keys[name], keys, scorer=OSA.distance, score_cutoff=4, limit=20)
+        likelier = [o for _, _, o in near if counts[o] >= 2 * count or keys[name] == f"{keys[o]}s"]
+        if meant := nearest_slip(name, likelier):
+            text = f"{where}: the class {name!r} ({count} samples) looks like a slip of {meant!r}"
+            if count <= min(2, counts[meant] / 3) and not settled.find(name):
+                raise FarfieldError(f"{text}. Mend it, or give it three samples or more")
+            log.warning("%s, and is read as a class of its own", text)
+
+
+def folders_named(paths: Iterable[str], cells: Iterable[str]) -> set[str]:
+    """The files' folders that are also classes in the table, whose spelling then stands."""
+    folders = {path.rpartition("/")[0].rpartition("/")[2] for path in paths} & set(cells)
+    return {folder for folder in folders if folder and not is_unlabeled(folder)}
 
 
 def several_tags(where: object, tags: Sequence[str]) -> FarfieldError:

@@ -13,10 +13,11 @@ from scipy.sparse import issparse
 
 from farfield.core.errors import FarfieldError, check_choice, needing_memory, some_of
 from farfield.core.files import fingerprint
-from farfield.datasets.class_names import class_name
+from farfield.datasets.class_names import check_slips, class_name
+from farfield.datasets.columns import feature_columns
 from farfield.datasets.folders import printable
 from farfield.datasets.listings import read_classes, read_rows
-from farfield.datasets.manifest import is_data, is_litter, name_key, one_spelling
+from farfield.datasets.manifest import MAX_DEPTH, is_data, is_litter, name_key, one_spelling
 from farfield.datasets.udg_splits import split_table
 
 log = logging.getLogger(__name__)
@@ -24,18 +25,15 @@ FEATURE_NAMES, LABEL_NAMES = (
     ("fts", "features", "feas", "fea", "x"),
     ("labels", "label", "gnd", "y"),
 )
-_NOT_FEATURES = re.compile(
-    r"|#|id|idx|index|row|level 0|unnamed: \d+|\.\.\.\d+|path|file ?(name|path)?|split|fold"
-    r"|(class|label|category|target|domain)s? ?(id|idx|index|name|number|code|encoded)?"
-    r"|(sample|image|row) ?id|(note|remark|comment)s?"
-)
 
 
 def feature_folders(folder: Path) -> tuple[Path, Path]:
     """The folder of the domains' files, inside any lone wrappers, and that of their splits."""
-    inside = [path for path in folder.glob("*") if not is_litter(path.name)]
-    if len(inside) == 1 and inside[0].is_dir():
-        return feature_folders(inside[0])
+    for _ in range(MAX_DEPTH + 1):
+        inside = [path for path in folder.glob("*") if not is_litter(path.name)]
+        if len(inside) != 1 or not inside[0].is_dir():
+            break
+        folder = inside[0]
     return folder, folder / "splits"
 
 
@@ -89,7 +87,7 @@ def read_features(folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
 
 def _read_table(file: Path, expected: list[str]) -> tuple[np.ndarray, list[str], list[str]]:
     header, rows = read_rows(file, ["class"])
-    columns = [place for place, name in enumerate(header) if not _NOT_FEATURES.fullmatch(name)]
+    columns = feature_columns(file, header)
     if columns[:1] == [0] and _counts_rows([cells[0] for _, cells in rows]):
         log.warning("%s: column %r numbers the rows, and is no feature", file, header[0])
         del columns[0]
@@ -112,6 +110,7 @@ def _read_table(file: Path, expected: list[str]) -> tuple[np.ndarray, list[str],
                     "number such as 1234.5"
                 ) from None
     classes = read_classes(file, [cells[header.index("class")] for _, cells in rows])
+    check_slips(file, classes)
     return values, classes, expected or names
 
 

@@ -2,28 +2,28 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 
 from farfield.core.errors import FarfieldError, some_of
 from farfield.datasets.layouts import read_domains
-from farfield.datasets.manifest import SUFFIXES, Entry, is_litter
+from farfield.datasets.manifest import SUFFIXES, Entry, check_depth, is_litter
+from farfield.datasets.side_files import without_side_files
 
 log = logging.getLogger(__name__)
 _SIDECARS = {
     *("", ".txt", ".md", ".json", ".xml", ".xmp", ".yaml", ".yml", ".csv", ".tsv", ".db", ".ini"),
     *(".dvc", ".lock", ".aae", ".thm", ".srt", ".vtt", ".html", ".py", ".xlsx", ".log"),
+    *(".jsonl", ".safetensors"),
 }
 
 
-def find_files(root: Path, kind: str) -> list[PurePath]:
-    """Data files below `root`, relative to it. Links are followed, but not in circles."""
+def walk(root: Path) -> Iterator[str]:
+    """The files below `root`, relative to it. Links are followed, but not in circles."""
 
     def refuse(error: OSError) -> None:
         raise FarfieldError(f"{error.filename}: {error.strerror}")
 
-    found: list[str] = []
-    others: list[str] = []
     trails = {str(root): {os.path.realpath(root)}}
     for here, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         trail, kept = trails.pop(here), []
@@ -34,15 +34,22 @@ def find_files(root: Path, kind: str) -> list[PurePath]:
                 kept.append(folder)
                 trails[place] = trail | {real}
         folders[:], inside = kept, os.path.relpath(here, root)
-        for file in (file for file in files if not is_litter(file)):
-            if os.path.splitext(file)[1].lower() in SUFFIXES[kind]:
-                found.append(os.path.join(inside, file))
-            elif os.path.exists(place := os.path.join(here, file)):
-                others.append(file)
-            else:
-                log.warning("left out, since it links to nothing: %s", printable(place))
+        check_depth(root, PurePath(inside).parts)
+        yield from (os.path.join(inside, file) for file in files if not is_litter(file))
+
+
+def find_files(root: Path, kind: str, known: Collection[str] = ()) -> list[PurePath]:
+    """The images or clips below `root`, relative to it. `known` are class names."""
+    found, others = [], []
+    for file in walk(root):
+        if os.path.splitext(file)[1].lower() in SUFFIXES[kind]:
+            found.append(PurePath(file))
+        elif os.path.exists(root / file):
+            others.append(os.path.basename(file))
+        else:
+            log.warning("left out, since it links to nothing: %s", printable(root / file))
     warn_of_other_types(others, kind)
-    return sorted(map(PurePath, found), key=lambda file: file.parts)
+    return without_side_files(root, sorted(found, key=lambda file: file.parts), known)
 
 
 def warn_of_other_types(names: Iterable[str], kind: str) -> None:

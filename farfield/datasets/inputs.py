@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,14 @@ from farfield.core.errors import FarfieldError, some_of
 from farfield.core.files import fingerprint, user_cache
 from farfield.datasets.archives import is_archive
 from farfield.datasets.arrays import as_array, as_pixels, finite_features, is_one_image
-from farfield.datasets.class_names import cell_text, read_classes, several_tags, spell_classes
+from farfield.datasets.class_names import (
+    cell_text,
+    folders_named,
+    read_classes,
+    several_tags,
+    spell_classes,
+)
+from farfield.datasets.columns import feature_columns
 from farfield.datasets.folders import find_files, printable
 from farfield.datasets.layouts import read_class_folders
 from farfield.datasets.listings import read_rows
@@ -62,8 +69,12 @@ class Inputs:
             return self
         if not set(columns) & set(self.columns):
             return self
-        if sorted(columns) != sorted(self.columns) or len(set(columns)) < len(columns):
-            odd = sorted(set(columns) ^ set(self.columns)) or ["a name stands twice"]
+        unused = set(self.columns) - set(columns)
+        if unused:  # They may be ids or sizes, which are no features.
+            unused -= {self.columns[n] for n in feature_columns("features", self.columns)}
+        own = [name for name in self.columns if name not in unused]
+        if sorted(columns) != sorted(own) or len(set(columns)) < len(columns):
+            odd = sorted(set(columns) ^ set(own)) or ["a name stands twice"]
             raise FarfieldError(f"the features' columns differ between the tables: {some_of(odd)}")
         order = pd.Index(self.columns).get_indexer(pd.Index(columns))
         return replace(self, items=np.asarray(self.items)[:, order], columns=columns)
@@ -131,23 +142,18 @@ def with_classes(inputs: Inputs, classes: Any, known: Collection[str] = ()) -> I
     cells = list(map(cell_text, classes))
     if len(cells) != len(inputs):
         raise FarfieldError(f"{len(inputs)} samples need as many classes, not {len(cells)}")
-    names = spell_classes("classes", cells, [*_folders_named(inputs.names, cells), *known])
+    names = spell_classes("classes", cells, [*folders_named(inputs.names, cells), *known])
     if not known and set(cells) in ({"-1", "1"}, {"-1.0", "1.0"}):  # two classes, as for an SVM
         names = {cell: cell.removesuffix(".0") for cell in names}
     return _one_class_each(replace(inputs, classes=[names[cell] for cell in cells]), "classes")
 
 
-def _folders_named(paths: Sequence[str], cells: Sequence[str]) -> set[str]:
-    """The files' folders that are also classes in the table, whose spelling then stands."""
-    folders = {PurePosixPath(path).parent.name for path in paths if path}
-    return {folder for folder in folders if not is_unlabeled(folder)} & set(cells)
-
-
 def _one_class_each(inputs: Inputs, where: object) -> Inputs:
     first: dict[str, str] = {}
     for path, name in zip(inputs.names, inputs.classes, strict=True):
-        if path and name and name_key(first.setdefault(path, name)) != name_key(name):
-            raise several_tags(f"{where}: {path}", [first[path], name])
+        other = first.setdefault(path, name) if path and name else name
+        if other != name and name_key(other) != name_key(name):
+            raise several_tags(f"{where}: {path}", [other, name])
     return inputs
 
 
@@ -196,7 +202,7 @@ def _open_path(path: Path, kind: str, known: Collection[str]) -> Inputs:
 
 
 def _open_folder(folder: Path, shown: Path, kind: str, known: Collection[str]) -> Inputs:
-    files = find_files(folder, kind)
+    files = find_files(folder, kind, known)
     if not files:
         raise FarfieldError(f"{shown} holds no {kind}")
     found = read_class_folders((file.parts[:-1] for file in files), known)
@@ -217,8 +223,13 @@ def _open_table(path: Path, known: Collection[str]) -> Inputs:
     classes = [NO_CLASS] * len(names)
     if "class" in header:
         cells = [cells[header.index("class")] for _, cells in rows]
-        classes = read_classes(path, cells, [*_folders_named(names, cells), *known])
+        classes = read_classes(path, cells, [*folders_named(names, cells), *known])
     # Paths start at the table's folder, at the one above it, or where the command runs.
     bases = path.parent, path.absolute().parent.parent, Path()
-    root = max(bases, key=lambda base: sum((base / name).exists() for name in names[:100]))
-    return _one_class_each(Inputs([root / name for name in names], names, classes, root), path)
+    sample = names[:: len(names) // 100 + 1]
+    found = {base: sum(os.path.exists(base / name) for name in sample) for base in bases}
+    root = max(found, key=found.__getitem__)
+    if len(names) > 1000 and not found[root]:
+        raise FarfieldError(f"{path}: its files do not exist, such as {root / names[0]}")
+    listed = _one_class_each(Inputs([], names, classes, root), path)
+    return replace(listed, items=[root / name for name in names])

@@ -13,15 +13,23 @@ import pandas as pd
 
 from farfield.core.errors import FarfieldError
 from farfield.datasets.archives import is_archive
-from farfield.datasets.inputs import open_inputs
-from farfield.datasets.manifest import is_data
+from farfield.datasets.folders import walk
+from farfield.datasets.listings import first_cells
+from farfield.datasets.manifest import is_data, is_litter, name_key
+from farfield.datasets.side_files import SIDE_FOLDER
 
 
 def kind_of(given: Any) -> str:
     """Clips win a tie among the first files, since each may have a poster beside it."""
-    names = [PurePath(name).name for name in islice(_names(given), 2000)]
+    paths = list(map(PurePath, islice(_names(given), 2000)))
+    samples = [
+        path
+        for path in paths
+        if not any(is_litter(f) or SIDE_FOLDER.fullmatch(name_key(f)) for f in path.parts[:-1])
+    ]
     images, videos = (
-        sum(is_data(PurePath(name), kind) for name in names) for kind in ("images", "videos")
+        sum(is_data(PurePath(path.name), kind) for path in samples or paths)
+        for kind in ("images", "videos")
     )
     return "videos" if videos >= max(1, images) else "images"
 
@@ -42,7 +50,7 @@ def _names(given: Any) -> Iterator[str]:
 
 def _names_in(path: Path) -> Iterator[str]:
     if path.is_dir():
-        yield from (name for _, _, files in os.walk(path, followlinks=True) for name in files)
+        yield from walk(path)
     elif path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
             yield from archive.namelist()
@@ -50,6 +58,6 @@ def _names_in(path: Path) -> Iterator[str]:
         with tarfile.open(path, "r|*") as packed:
             yield from (member.name for member in packed)
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        yield from open_inputs(path).names
+        yield from first_cells(path, "path")
     else:
         yield path.name

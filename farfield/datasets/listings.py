@@ -1,15 +1,14 @@
 """Reading what users write: tables with a header, and the field's `path label` lists."""
 
 import csv
-import io
 import logging
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from farfield.core.errors import FarfieldError, some_of
 from farfield.core.files import read_text
-from farfield.datasets.class_names import read_classes
+from farfield.datasets.class_names import check_slips, folders_named, read_classes
 from farfield.datasets.layouts import read_domains
 from farfield.datasets.manifest import NO_CLASS, Entry, name_key
 
@@ -20,7 +19,10 @@ _SYNONYMS = dict.fromkeys(("label", "labels", "category", "class name"), "class"
     for ending in ("", "path", " path", "name", " name", " file")
 }
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|count)( ?[:(].*| \d+)?", re.IGNORECASE)
+_HEAD = 50  # lines, among which the header must be
+MAX_ROWS = 5_000_000
 Row = tuple[int, list[str]]  # line number, cells
+Header = tuple[int, str, list[str]]  # its line from 0, the separator, the names
 
 
 def read_rows(
@@ -30,32 +32,23 @@ def read_rows(
 
     `known` are class names, which are never taken for the word that marks a total.
     """
-    lines = read_text(path).split("\n")
-    candidates = _possible_headers(path, lines)
-    if len(required) == 1:  # A table may have just this column.
-        candidates += [
-            (n, "\t", _column_names([line.strip('" \r')]))
-            for n, line in enumerate(lines[:50])
-            if line.strip()
-        ]
-    for start, separator, header in candidates:
-        if set(required) <= set(header):
-            for name in required:
-                if header.count(name) > 1:
-                    raise FarfieldError(f"{path} has more than one `{name}` column")
-            rows = _parse(path, "\n".join(lines[start + 1 :]), separator, start + 1)
-            if not (rows := _fit_rows(path, header, rows)) and not allow_empty:
-                raise FarfieldError(f"{path} has no rows below its header")
-            return header, _without_totals(header, rows, set(map(name_key, known)))
-    headers = [header for _, _, header in candidates]
-    nearest = max(headers, key=lambda names: len(set(names) & set(required)), default=[])
-    found = f"; its columns seem to be {some_of(nearest)}" if nearest else ""
-    raise FarfieldError(f"{path} has no header row with the columns {', '.join(required)}{found}")
+    lines = _lines(path)
+    start, separator, header = _find_header(path, lines, required)
+    if not (rows := _rows(path, lines, start, separator, header)) and not allow_empty:
+        raise FarfieldError(f"{path} has no rows below its header")
+    return header, _without_totals(header, rows, set(map(name_key, known)))
+
+
+def first_cells(path: Path, column: str) -> list[str]:
+    """A column's first cells, without the cost of parsing the whole table."""
+    lines = _lines(path)[:2000]
+    start, separator, header = _find_header(path, lines, [column])
+    return [row[header.index(column)] for _, row in _rows(path, lines, start, separator, header)]
 
 
 def read_any_rows(path: Path) -> tuple[list[str], list[Row]]:
     """As `read_rows`, where the header's names are the user's own, and keep their spelling."""
-    lines = read_text(path).split("\n")
+    lines = _lines(path)
     found = _possible_headers(path, lines)
     if not found:
         raise FarfieldError(f"{path} has no header row with two or more columns")
@@ -70,33 +63,58 @@ def read_any_rows(path: Path) -> tuple[list[str], list[Row]]:
         for each, n in zip(fitting, widths, strict=True)
         if n >= max(2, max(widths) - 1) or n == max(widths)
     )
-    spelled = _parse(path, lines[start].removeprefix("# "), separator)[0][1]
-    rows = _parse(path, "\n".join(lines[start + 1 :]), separator, start + 1)
+    spelled = _cells(path, lines[start], separator)
     header = [key if key == "path" else name for key, name in zip(keys, spelled, strict=True)]
-    return header, _without_totals(keys, _fit_rows(path, keys, rows), set())
+    return header, _without_totals(keys, _rows(path, lines, start, separator, keys), set())
 
 
 def is_table(path: Path) -> bool:
     """Whether a .txt file is a table, as spreadsheets save them, and not a list."""
-    headers = _possible_headers(path, read_text(path).split("\n"))
+    headers = _possible_headers(path, _lines(path))
     return any({"path", "domain", "class"} & set(header) for _, _, header in headers)
 
 
-def _possible_headers(path: Path, lines: list[str]) -> list[tuple[int, str, list[str]]]:
+def _lines(path: Path) -> list[str]:
+    if (text := read_text(path)).count("\n") > MAX_ROWS + _HEAD:
+        raise FarfieldError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
+    return text.split("\n")
+
+
+def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> Header:
+    """The first line, and its separator, that gives the required columns."""
+    candidates = _possible_headers(path, lines)
+    if len(required) == 1:  # A table may have just this column.
+        alone = (_column_names([line.strip('" \r')]) for line in lines[:_HEAD])
+        candidates += [(start, "\t", header) for start, header in enumerate(alone) if header[0]]
+    for start, separator, header in candidates:
+        if set(required) <= set(header):
+            for name in (name for name in required if header.count(name) > 1):
+                raise FarfieldError(f"{path} has more than one `{name}` column")
+            return start, separator, header
+    headers = [header for _, _, header in candidates]
+    nearest = max(headers, key=lambda names: len(set(names) & set(required)), default=[])
+    found = f"; its columns seem to be {some_of(nearest)}" if nearest else ""
+    raise FarfieldError(f"{path} has no header row with the columns {', '.join(required)}{found}")
+
+
+def _possible_headers(path: Path, lines: list[str]) -> list[Header]:
     return [
         (start, separator, header)
-        for start, line in enumerate(lines[:50])
+        for start, line in enumerate(lines[:_HEAD])
         for separator in ",;\t|"
-        if separator in line
-        # NumPy's savetxt starts its header with "# ".
-        and len(header := _column_names(_parse(path, line.removeprefix("# "), separator)[0][1])) > 1
+        if separator in line and len(header := _column_names(_cells(path, line, separator))) > 1
     ]
 
 
-def _parse(path: Path, text: str, separator: str, skipped: int = 0) -> list[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _cells(path: Path, header: str, separator: str) -> list[str]:
+    # NumPy's savetxt starts its header with "# ".
+    return next(_parse(path, [header.removeprefix("# ")], separator))[1]
+
+
+def _parse(path: Path, lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Row]:
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
     try:
-        return [(skipped + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        yield from ((skipped + reader.line_num, list(map(str.strip, row))) for row in reader)
     except csv.Error as error:
         raise FarfieldError(f"{path}, line {skipped + reader.line_num}: {error}") from error
 
@@ -126,23 +144,28 @@ def _without_totals(header: list[str], rows: list[Row], known: set[str]) -> list
     return rows[:kept]
 
 
-def _fit_rows(path: Path, header: list[str], rows: list[Row]) -> list[Row]:
-    fitted = []
-    for number, cells in rows:
-        if not any(cells) or _column_names(cells) == header:
-            continue
-        if any(cells[len(header) :]):
-            raise FarfieldError(f"{path}, line {number}: more cells than the header has columns")
-        if any("\n" in cell for name, cell in zip(header, cells, strict=False) if name == "class"):
-            raise FarfieldError(
-                f"{path}, line {number}: a class spans lines; is a quote left open?"
-            )
-        fitted.append((number, (cells + [""] * len(header))[: len(header)]))
-    return fitted
+def _rows(path: Path, lines: list[str], start: int, separator: str, header: list[str]) -> list[Row]:
+    """The rows below the header, as wide as it is. Joined tables repeat their header."""
+    rows, width = [], len(header)
+    named = max(range(width), key=lambda column: header[column] in ("path", "class"))
+    spellings = {header[named], *_SYNONYMS}
+    class_column = header.index("class") if "class" in header else None
+    for number, cells in _parse(path, lines[start + 1 :], separator, start + 1):
+        if len(cells) != width:
+            if any(cells[width:]):
+                raise FarfieldError(f"{path}, line {number}: more cells than the header's columns")
+            cells = (cells + [""] * width)[:width]
+        if class_column is not None and "\n" in cells[class_column]:
+            raise FarfieldError(f"{path}, line {number}: a class spans lines; is a quote open?")
+        may_be_header = cells[named].casefold().replace("_", " ") in spellings
+        if any(cells) and not (may_be_header and _column_names(cells) == header):
+            rows.append((number, cells))
+    return rows
 
 
 def _posix(path: str) -> str:
-    return PurePosixPath(path.replace("\\", "/")).as_posix()
+    path = path.replace("\\", "/")
+    return PurePosixPath(path).as_posix() if re.search(r"//|\./|/\.?$", path) else path
 
 
 def list_table(path: Path) -> list[Entry]:
@@ -155,14 +178,15 @@ def list_table(path: Path) -> list[Entry]:
         [cells[header.index(column)] for _, cells in rows] for column in ("path", "domain", "class")
     )
     files = list(map(_posix, files))
-    folders = {PurePosixPath(file).parent.name for file in files} & set(classes)
-    return list(zip(files, domains, read_classes(path, classes, folders), strict=True))
+    folders = folders_named(files, classes)
+    check_slips(path, classes := read_classes(path, classes, folders), folders)
+    return list(zip(files, domains, classes, strict=True))
 
 
 def read_list(path: Path) -> list[tuple[str, int | None]]:
     """Lines of `path label`. A missing or negative label means no class."""
     items: list[tuple[str, int | None]] = []
-    for line in map(str.strip, read_text(path).splitlines()):
+    for line in map(str.strip, _lines(path)):
         if not line or line.startswith("#"):
             continue
         *name, last = line.rsplit(maxsplit=1)

@@ -1,5 +1,6 @@
 """The manifest: one row a file, with its path, domain, class and content hash."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
@@ -20,11 +21,25 @@ SUFFIXES = {
     "features": {".mat", ".npz", ".csv", ".tsv"},
 }
 Entry = tuple[str, str, str]  # path, domain, class
-_LITTER = {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information"}
+MAX_DEPTH = 100  # of folders within folders
+# What systems, file servers and programs keep for themselves.
+_LITTER = re.compile(
+    r"(\.|~\$).*|[@#$~_]+(eadir|recycle|recently|snapshot|thumb|tmp|sharebin|transcode|vti_).*"
+    r"|__macosx|__pycache__|node_modules|lost\+found|found\.\d+|recycler|dfsrprivate|captureone"
+    r"|system volume information|network trash folder|temporary items|.*\.lrdata",
+    re.IGNORECASE,
+)
 
 
 def is_litter(name: str) -> bool:
-    return name.startswith((".", "~$")) or name in _LITTER or name in ("lost+found", "__pycache__")
+    return bool(_LITTER.fullmatch(name))
+
+
+def check_depth(where: object, folders: Sequence[str]) -> None:
+    if len(folders) > MAX_DEPTH:
+        raise FarfieldError(
+            f"{where}: {'/'.join(folders[:3])}/... is deeper than the limit of {MAX_DEPTH} folders"
+        )
 
 
 def is_data(path: PurePath, kind: str) -> bool:

@@ -19,6 +19,7 @@ from farfield.datasets.manifest import NO_CLASS, is_unlabeled, name_key
 log = logging.getLogger(__name__)
 _NEVER_A_CLASS = {"nan", "NaN", "#N/A", "<NA>", "NULL", "\\N"}
 _MAYBE_A_CLASS = {"na", "n/a", "none", "null", "?", "-"}
+MAX_CLASSES = 100_000
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -102,8 +103,9 @@ def check_slips(where: object, classes: Iterable[str], sure: Collection[str] = (
     """
     counts, settled = Counter(filter(None, classes)), KnownClasses(sure)
     keys = {name: name_key(name) for name in counts}
+    common = {name: key for name, key in keys.items() if counts[name] > 1}
     for name, count in counts.items():
-        near = process.extract(keys[name], keys, scorer=OSA.distance, score_cutoff=4, limit=20)
+        near = process.extract(keys[name], common, scorer=OSA.distance, score_cutoff=4, limit=20)
         likelier = [o for _, _, o in near if counts[o] >= 2 * count or keys[name] == f"{keys[o]}s"]
         if meant := nearest_slip(name, likelier):
             text = f"{where}: the class {name!r} ({count} samples) looks like a slip of {meant!r}"
@@ -141,8 +143,10 @@ def spell_classes(
     where: object, cells: Sequence[str], known: Collection[str] = ()
 ) -> dict[str, str]:
     """The class of each distinct cell. A cell with several tags is refused."""
-    settled = KnownClasses(known)
-    names = {cell: settled.name(cell) for cell in dict.fromkeys(cells)}
+    settled, distinct = KnownClasses(known), dict.fromkeys(cells)
+    if len(distinct) > MAX_CLASSES:
+        raise FarfieldError(f"{where} has more than the limit of {MAX_CLASSES:,} classes")
+    names = {cell: settled.name(cell) for cell in distinct}
     everyone = KnownClasses([*names.values(), *known])
     for cell, name in names.items():
         if settled.find(name) is not None:

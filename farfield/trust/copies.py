@@ -15,7 +15,8 @@ from farfield.shallow.neighbours import at_most, nearest
 
 LARGEST_BURST = 40
 _CHANCE = 1e-4  # of a gap among distinct samples
-_RATIO = 0.6  # Real classes are lumpy, so a gap must also be wide.
+# Real classes are lumpy, so the ratio must also be below this: in one view, or in several at once.
+_RATIO, _RATIO_OF_SEVERAL = 0.65, 0.75
 _TIGHT = 0.4  # of the usual distance between distinct samples
 _MOST_PROBES = 1000  # samples that show the usual distance between distinct ones
 
@@ -33,8 +34,9 @@ def copy_groups(
     places = np.arange(len(rows))
     probes = at_most(places, _MOST_PROBES, "copies")
     asked = places if wanted is None else np.union1d(probes, places[np.isin(rows, wanted)])
-    distances, neighbours = _nearest_others(views[MAIN][rows], asked)
-    gaps = _gaps(distances, views[MAIN].shape[1])
+    distances, neighbours = _nearest_others(views, rows, asked)
+    ratio = _RATIO if len(views) == 1 else _RATIO_OF_SEVERAL
+    gaps = _gaps(distances, views, ratio)
     radii, probed = distances[:, :-1], np.isin(asked, probes)
 
     def groups_within(radius: float | np.ndarray) -> np.ndarray:
@@ -55,31 +57,42 @@ def copy_groups(
     outside = groups[neighbours[probed]] != groups[probes, None]
     beyond = np.where(outside, distances[probed], distances[probed, -1:]).min(1)
     spacing = np.quantile(beyond, 0.5, weights=shares, method="inverted_cdf")
-    may_be_class = np.arange(radii.shape[1]) + 2 > max(3, len(rows) / (8 * classes))
-    return groups_within(spacing * np.where(may_be_class, _TIGHT, _RATIO))
+    # A large group that lies far from everything may be a rare class, unless it is much tighter.
+    is_large = np.arange(radii.shape[1]) + 2 > max(3, len(rows) / (8 * classes))
+    may_be_class = is_large & (distances[:, 1:] > 2 * spacing)
+    return groups_within(spacing * np.where(may_be_class, _TIGHT, ratio))
 
 
-def _nearest_others(points: np.ndarray, asked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distances and places of the asked points' neighbours, the nearest first."""
-    points = (points - points.mean(0)).astype(np.float32)
+def _nearest_others(
+    views: Views, rows: np.ndarray, asked: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and places of the asked rows' neighbours, the nearest first.
+
+    The main view finds them. All the views measure them, each in units of its own spread.
+    """
+    points = views[MAIN][rows].astype(np.float32)
+    points -= points.mean(0)
     # With one more coordinate, the largest inner product belongs to the smallest distance.
     references = np.c_[points, -0.5 * np.einsum("ij,ij->i", points, points)]
     queries = np.c_[points[asked], np.ones(len(asked), np.float32)]
     places = nearest(queries, references, LARGEST_BURST + 1)[1]
-    # Inner products round small distances away, so those are measured again.
-    distances = np.array(
-        [
-            np.linalg.norm(points[others] - points[own], axis=1)
-            for own, others in zip(asked, places, strict=True)
-        ]
-    )
+    squares = np.zeros(places.shape)
+    for view in views.values():
+        spread = max(view[at_most(rows, _MOST_PROBES, "copies")].var(0).sum(), 1e-20)
+        for block in np.array_split(np.arange(len(asked)), len(asked) // 16 + 1):
+            apart = view[rows[places[block]]]
+            apart -= view[rows[asked[block]], None]
+            squares[block] += np.einsum("ijk,ijk->ij", apart, apart) / spread
+    distances = np.sqrt(squares)
     order = np.argsort(distances, axis=1)[:, 1:]
     return np.take_along_axis(distances, order, 1), np.take_along_axis(places, order, 1)
 
 
-def _gaps(distances: np.ndarray, width: int) -> np.ndarray:
+def _gaps(distances: np.ndarray, views: Views, ratio: float) -> np.ndarray:
     """Whether there is a gap behind each neighbour but the last."""
     steps = np.diff(np.log(distances.clip(1e-12)), axis=1)
     scaled = steps * np.arange(1, distances.shape[1])  # exponential, with the mean 1 / m
-    dimensions = np.log(2) / max(np.median(scaled), np.log(2) / width)
-    return (dimensions * scaled > -np.log(_CHANCE)) & (steps > -np.log(_RATIO))
+    # Views are partly independent witnesses, which acts like more dimensions.
+    dimensions = len(views) ** 0.5 * np.log(2) / max(np.median(scaled), 1e-9)
+    dimensions = min(dimensions, sum(view.shape[1] for view in views.values()))
+    return (dimensions * scaled > -np.log(_CHANCE)) & (steps > -np.log(ratio))

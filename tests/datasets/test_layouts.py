@@ -12,7 +12,7 @@ from PIL import Image
 import farfield
 from farfield import FarfieldError
 from farfield.adaptation.sources import open_sources
-from farfield.datasets import listings
+from farfield.datasets import class_names, listings
 from farfield.datasets.inputs import open_inputs
 from farfield.datasets.kinds import kind_of
 from farfield.datasets.sources import open_source
@@ -166,6 +166,10 @@ def test_a_long_table_is_refused_for_its_length_or_its_absent_files(tmp_path, mo
     table.to_csv(tmp_path / "t.csv", index=False)
     with pytest.raises(FarfieldError, match=r"files do not exist, such as .*0\.png"):
         farfield.embed(tmp_path / "t.csv", "hog")
+    monkeypatch.setattr(class_names, "MAX_CLASSES", 1000)
+    table.assign(**{"class": table["path"]}).to_csv(tmp_path / "ids.csv")
+    with pytest.raises(FarfieldError, match="limit of 1,000 classes"):
+        farfield.embed(tmp_path / "ids.csv", "hog")
     monkeypatch.setattr(listings, "MAX_ROWS", 1000)
     with pytest.raises(FarfieldError, match="limit of 1,000 rows"):
         farfield.embed(tmp_path / "t.csv", "hog")

@@ -76,3 +76,16 @@ def test_the_wanted_rows_get_their_copies_among_many():
     groups = copy_groups({"features": features}, rows, wanted=rows[:50])
     assert np.array_equal(groups[:50], groups[-50:])
     assert len(set(groups)) == len(rows) - 50
+
+
+def test_copies_are_alike_in_all_views_whatever_their_scale():
+    rng = np.random.default_rng(0)
+    views = {name: rng.normal(size=(200, 16)) for name in ("features", "second", "third")}
+    views["second"] *= 0.001
+    for view in views.values():
+        view[1] = 1.05 * view[0]
+    for name in ("features", "third"):
+        views[name][3] = 1.05 * views[name][2]
+    views["features"][5] = views["features"][4]
+    views["second"][3] = -4 * views["second"][2]
+    assert copy_groups(views, np.arange(200)).tolist() == [0, *range(199)]

@@ -1,5 +1,6 @@
 """The user's own classifier, of which only its scores of the target are needed."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ from farfield.datasets.manifest import name_key
 from farfield.networks.devices import choose_device
 from farfield.networks.outside import fetch_classifier, module_classifier
 
+log = logging.getLogger(__name__)
 _BATCH, _LARGEST_SIDE = 16, 1024
 _NAMES_A_SAMPLE = ("path", "", "index", "id", "row")
 _LEAST_SCORE = 1e-6  # so that a rounded or a hard 0 has a logarithm
@@ -58,6 +60,8 @@ def open_teacher(given: Any, target: Inputs, classes: Sequence[str], device: str
         values = np.log((values / 100).clip(_LEAST_SCORE))
     in_order = list(classes) if len(classes) == values.shape[1] else []
     columns = _name_columns(names or in_order or list(map(str, range(values.shape[1]))), classes)
+    if lacking := [name for name in classes if name not in columns]:
+        log.warning("teacher: it has no scores of %s, and never answers so", some_of(lacking))
     values = values[:, list(columns.values())].clip(-1e6)
     return Teacher(list(columns), log_softmax(values, axis=1).clip(np.log(_LEAST_SCORE)))
 

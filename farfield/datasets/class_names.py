@@ -108,7 +108,7 @@ def check_slips(where: object, classes: Iterable[str], sure: Collection[str] = (
         near = process.extract(keys[name], common, scorer=OSA.distance, score_cutoff=4, limit=20)
         likelier = [o for _, _, o in near if counts[o] >= 2 * count or keys[name] == f"{keys[o]}s"]
         if meant := nearest_slip(name, likelier):
-            text = f"{where}: the class {name!r} ({count} samples) looks like a slip of {meant!r}"
+            text = f"{where}: the class {name!r} (samples: {count}) looks like a slip of {meant!r}"
             if count <= min(2, counts[meant] / 3) and not settled.find(name):
                 raise FarfieldError(f"{text}. Mend it, or give it three samples or more")
             log.warning("%s, and is read as a class of its own", text)

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 SIDE_FOLDER = re.compile(
     r"ground[ -]?truths?|annotations|segmentations|trimaps|overlays|heat ?maps|visuali[sz]ations?"
     r"|thumbs|thumbnails?|previews|cache|predictions|results|outputs|runs|checkpoints"
-    r"|lightning logs|wandb|mlruns|recycle bin"
+    r"|lightning logs|wandb|mlruns|recycle bin|te?mp|duplicates|deleted|excluded|venv"
 )
 # A class may have such a name too, as in `mask` and `no_mask`, so the pixels decide.
 _MASK_FOLDER = re.compile(r"mask|labels?\b|\bgt|\bseg|\bann|truth|\bmaps?\b")

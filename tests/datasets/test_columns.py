@@ -48,6 +48,11 @@ def test_a_teachers_scores_are_found_among_other_columns(table, classes):
     pd.testing.assert_frame_equal(taught(table, classes), SCORES, atol=0.011)
 
 
+def test_a_class_that_the_teacher_spells_otherwise_is_named(caplog):
+    assert list(taught(SCORES.rename(columns={"elk": "elks"}), CLASSES)) == ["cat", "dog"]
+    assert "no scores of elk" in caplog.text
+
+
 def test_classes_may_bear_any_name_if_their_scores_add_up():
     table = SCORES.set_axis(["frame", "size", "time"], axis=1).assign(width=64, yak=0.0)
     found = farfield.adapt(None, FEATURES, teacher=table).model.classes

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -151,7 +152,7 @@ def _places(table: pd.DataFrame, target: Inputs, base: Path) -> list[int]:
     texts = (c for c in naming if any(cell and not cell.isdecimal() for cell in c))
     # A column of any other name counts if it has all the files' names.
     others = (cells for name, cells in columns.items() if name not in ("", "index", "row"))
-    paths = next(texts, None) or next((c for c in others if stems <= set(map(_stem, c))), [])
+    paths: list[str] = next(chain(texts, (c for c in others if stems <= set(map(_stem, c)))), [])
     if any(columns.get("path", [])):
         paths = columns["path"]
     if paths and any(target.names):

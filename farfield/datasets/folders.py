@@ -2,6 +2,7 @@
 
 import logging
 import os
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 
@@ -57,6 +58,12 @@ def warn_of_other_types(names: Iterable[str], kind: str) -> None:
     lost = [printable(name) for name in names if PurePath(name).suffix.lower() not in _SIDECARS]
     if lost:
         log.warning("left out, since their type is not read as %s: %s", kind, some_of(lost, 3))
+
+
+def as_stored(root: Path, name: str) -> str:
+    """A path with its accents in the form that the disk has. macOS writes them apart."""
+    forms = name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)
+    return next((form for form in forms if os.path.exists(root / form)), name)
 
 
 def printable(path: object) -> str:

@@ -24,7 +24,7 @@ from farfield.datasets.class_names import (
     spell_classes,
 )
 from farfield.datasets.columns import feature_columns
-from farfield.datasets.folders import find_files, printable
+from farfield.datasets.folders import as_stored, find_files, printable
 from farfield.datasets.layouts import read_class_folders
 from farfield.datasets.listings import read_rows
 from farfield.datasets.manifest import NO_CLASS, is_unlabeled, name_key
@@ -231,5 +231,6 @@ def _open_table(path: Path, known: Collection[str]) -> Inputs:
     root = max(found, key=found.__getitem__)
     if len(names) > 1000 and not found[root]:
         raise FarfieldError(f"{path}: its files do not exist, such as {root / names[0]}")
+    names = [name if name.isascii() else as_stored(root, name) for name in names]
     listed = _one_class_each(Inputs([], names, classes, root), path)
     return replace(listed, items=[root / name for name in names])

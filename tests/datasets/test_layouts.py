@@ -173,3 +173,11 @@ def test_a_long_table_is_refused_for_its_length_or_its_absent_files(tmp_path, mo
     monkeypatch.setattr(listings, "MAX_ROWS", 1000)
     with pytest.raises(FarfieldError, match="limit of 1,000 rows"):
         farfield.embed(tmp_path / "t.csv", "hog")
+
+
+def test_a_table_from_macos_finds_files_with_accents(tmp_path):
+    write(tmp_path, {"caf\u00e9.png": ""})
+    (tmp_path / "t.csv").write_text("path\ncafe\u0301.png\n", "utf-8")
+    assert np.array_equal(
+        farfield.embed(tmp_path / "t.csv", "hog"), farfield.embed(tmp_path, "hog")
+    )

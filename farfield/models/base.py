@@ -56,7 +56,7 @@ class UnreadableFilesError(FarfieldError):
 
 def joined_table(inputs: Inputs, batches: Iterable[Batch]) -> pd.DataFrame:
     """The batches' rows as one table. If a file was unreadable, the error carries the table."""
-    tables, causes = [], {}
+    tables, causes = [], dict[Path, str]()
     for batch in batches:
         tables.append(batch.table)
         causes |= {Path(str(inputs.items[n])): cause for n, cause in batch.causes.items()}

@@ -34,9 +34,8 @@ def export_onnx(
         raise FarfieldError(f"this network can't be written as ONNX: {cause}") from error
     assert program is not None
     # The exporter notes each node's lines of source, with the paths of this machine.
-    for graph in (program.model.graph, *program.model.functions.values()):
-        for node in graph.all_nodes():
-            node.metadata_props.clear()
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()
     program.model.metadata_props.update(metadata or {})
     with atomic(path) as partial:
         program.save(partial, external_data=False)

@@ -100,7 +100,7 @@ def test_a_chunk_on_each_core_gives_the_same_features_and_leaves_torch_as_it_was
 def test_kept_features_follow_the_configuration_and_survive_damage(tmp_path):
     images, encoder = noise_images(5), tiny_encoder()
     first = kept(encoder, images, tmp_path)
-    (file,) = tmp_path.iterdir()
+    (file,) = tmp_path.rglob("*.db")
     stored, values = file.read_bytes(), first[0].tobytes()[:64]
     assert values in stored
     file.write_bytes(stored.replace(values, bytes([1] * 64)))

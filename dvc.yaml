@@ -16,13 +16,18 @@ stages:
     deps:
       - data/stamps/decode_images.json
       - data/images/listing.csv
-    outs: [data/images/pixels.npy, data/images/manifest.csv, data/images/unreadable.csv]
+    outs:
+      - data/images/pixels.npy
+      - data/images/preprocessor.json
+      - data/images/manifest.csv
+      - data/images/unreadable.csv
   prepare_backbone:
     foreach: [udg, clda]
     do:
       cmd: python -m pipeline.stages.prepare_backbone ${item}
       deps:
         - data/stamps/prepare_backbone@${item}.json
+        - data/images/preprocessor.json
         - data/images/pixels.npy
       outs:
         - data/backbones/${item}

@@ -8,6 +8,7 @@ import numpy as np
 
 from farfield.core.files import read_json
 from farfield.core.settings import Recipe
+from farfield.datasets.preprocessor import Preprocessor
 from farfield.features.pixels import Images
 from farfield.networks.encoders import Architecture, load_encoder
 from farfield.networks.training import Runtime
@@ -36,13 +37,12 @@ class Backbone:
 
     def images(self, recipe: Recipe, runtime: Runtime) -> Images:
         about, pixels = read_json(self.folder / "backbone.json"), np.load(paths.PIXELS, "r")
+        images = partial(Images, pixels, preprocessor=Preprocessor.restore(about["preprocessor"]))
         if not self.pretrained:
-            return Images(
-                pixels, Architecture(**about["architecture"]), about["name"], recipe, runtime
-            )
+            return images(Architecture(**about["architecture"]), about["name"], recipe, runtime)
         load, features = (
             partial(load_encoder, self.weights),
             np.load(self.folder / "features.npy", "r"),
         )
         tokens = np.load(self.tokens, "r") if self.tokens.exists() else None
-        return Images(pixels, load, about["name"], recipe, runtime, features, tokens)
+        return images(load, about["name"], recipe, runtime, features, tokens)

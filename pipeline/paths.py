@@ -10,6 +10,7 @@ IMAGE_LISTING = Path("data/images/listing.csv")
 IMAGE_MANIFEST = Path("data/images/manifest.csv")
 UNREADABLE_IMAGES = Path("data/images/unreadable.csv")
 PIXELS = Path("data/images/pixels.npy")
+PREPROCESSOR = Path("data/images/preprocessor.json")
 BACKBONES = Path("data/backbones")
 BACKBONE_WEIGHTS = "encoder.safetensors"  # in a line's folder there, if it is pretrained
 

@@ -13,8 +13,9 @@ from safetensors.numpy import load_file, save
 from farfield.core.errors import FarfieldError, needing_memory
 from farfield.core.files import atomic
 
-# 2 added the checksum and the hub's names for weights, and 3 made all models one kind of file.
-FORMAT_VERSION = 3
+# 2 added the checksum and the hub's names for weights, 3 made all models one kind of file,
+# and 4 added the preprocessor.
+FORMAT_VERSION = 4
 Arrays = dict[str, np.ndarray]
 
 

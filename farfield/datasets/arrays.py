@@ -1,14 +1,13 @@
 """Images and features that are in memory: NumPy's arrays, torch's tensors and DataFrames."""
 
-import logging
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from farfield.core.errors import FarfieldError, some_of
+from farfield.datasets.raster import MAX_BANDS
 
-log = logging.getLogger(__name__)
 _CHANNELS = 1, 3, 4
 
 
@@ -42,27 +41,31 @@ def finite_features(values: Any) -> np.ndarray:
 
 def is_one_image(given: Any, array: np.ndarray) -> bool:
     """Whether an array is a single image, and not a stack of them."""
-    if array.dtype != np.uint8 or array.ndim not in (2, 3):
-        return False
-    if array.ndim == 2 or array.shape[2] <= 4:
+    if array.ndim != 3:
+        return array.ndim == 2 and array.dtype == np.uint8
+    first, middle, last = array.shape
+    if last <= 4 or (last <= MAX_BANDS and 2 * last < min(first, middle)):
         return True
-    if len(array) in _CHANNELS[1:] and not is_tensor(given):
-        log.warning(
-            "an array of shape %s is read as %d grey images. If it is one image, give it as "
-            "(h, w, 3), with its channels last",
-            *(array.shape, len(array)),
+    if first in _CHANNELS[1:] and not is_tensor(given):
+        raise FarfieldError(
+            f"an array of shape {array.shape} may be one image with its channels first, or {first} "
+            "grey images: give one image as (h, w, 3) or as [array], and several as list(array)"
         )
-    return len(array) in _CHANNELS and is_tensor(given)
+    return first in _CHANNELS and is_tensor(given)
 
 
 def as_pixels(item: Any) -> np.ndarray:
-    """One image as uint8 (h, w) or (h, w, channels). torchvision's have their channels first."""
+    """One image as (h, w) or (h, w, bands). torchvision's and rasterio's have their bands first."""
     pixels = as_array(item)
-    if pixels.ndim == 3 and len(pixels) in _CHANNELS and pixels.shape[2] not in _CHANNELS:
-        pixels = np.ascontiguousarray(np.moveaxis(pixels, 0, 2))
-    fits = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in _CHANNELS)
-    if pixels.dtype != np.uint8 or not pixels.size or not fits:
+    if pixels.ndim == 3:
+        first, middle, last = pixels.shape
+        if last not in _CHANNELS and (first in _CHANNELS or first < min(middle, last)):
+            pixels = np.ascontiguousarray(np.moveaxis(pixels, 0, 2))
+    bands = pixels.shape[2] if pixels.ndim == 3 else 1
+    fits = bands <= 4 or (bands <= MAX_BANDS and bands < min(pixels.shape[:2]))
+    if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "buif" or not pixels.size or not fits:
         raise FarfieldError(
-            f"an image in memory must be uint8 (h, w, 3), not {pixels.dtype} {pixels.shape}"
+            f"an image in memory must be numbers of shape (h, w), (h, w, 3) or (h, w, bands), with "
+            f"at most {MAX_BANDS} bands, not {pixels.dtype} {as_array(item).shape}"
         )
     return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels

@@ -24,13 +24,12 @@ from farfield.datasets.class_names import (
     spell_classes,
 )
 from farfield.datasets.columns import feature_columns
+from farfield.datasets.decoding import Picture
 from farfield.datasets.folders import as_stored, find_files, printable
 from farfield.datasets.layouts import read_class_folders
 from farfield.datasets.listings import read_rows
 from farfield.datasets.manifest import NO_CLASS, is_unlabeled, name_key
 from farfield.datasets.unpacked import unpacked
-
-Picture = Path | Image.Image | np.ndarray
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ COLUMNS = ["path", "domain", "class", "sha256"]
 NO_CLASS = ""
 SUFFIXES = {
     "images": {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
-    | {".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif", ".jp2", ".tga"},
+    | {".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif", ".jp2", ".tga"}
+    | {".btf", ".tf8", ".dcm", ".dicom"},
     "videos": {".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".mts", ".m2ts"}
     | {".ts", ".3gp", ".3g2", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".vob", ".dv", ".mod"}
     | {".h264", ".h265", ".hevc", ".y4m", ".mjpeg"},

@@ -15,11 +15,11 @@ from farfield.networks.classifiers import Classifier
 def model_of(
     samples: Representation, head: Head, classes: list[str], about: dict[str, Any]
 ) -> FeatureModel:
-    if isinstance(head, Classifier) and head.encoder:
-        return FeatureModel.of_network(head, classes, about)
+    if isinstance(head, Classifier) and head.encoder and isinstance(samples, Images):
+        return FeatureModel.of_network(head, classes, about, preprocessor=samples.preprocessor)
     featurizer: Featurizer
     if isinstance(samples, Images):
-        featurizer = ImageFeaturizer(samples.feature_encoder())
+        featurizer = ImageFeaturizer(samples.feature_encoder(), preprocessor=samples.preprocessor)
     elif isinstance(samples, Features):
         featurizer = GivenFeatures(samples.features.shape[1])
     else:

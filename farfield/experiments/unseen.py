@@ -95,5 +95,7 @@ def score_encoder(
     if len(validation):
         table["validation_accuracy"] = 100 * (validated.argmax(1) == validation.labels).mean()
     about = {"line": "udg", "method": method.name, "backbone": label, **keys}
-    model = FeatureModel.of_network(classifier, split.classes, about)
+    model = FeatureModel.of_network(
+        classifier, split.classes, about, preprocessor=images.preprocessor
+    )
     return Scored(table.assign(**keys, method=method.name, backbone=label), model, logits, features)

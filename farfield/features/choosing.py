@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from farfield.core.errors import FarfieldError
 from farfield.core.storage import Arrays
 from farfield.datasets.inputs import Inputs, open_inputs
 from farfield.datasets.kinds import kind_of
+from farfield.datasets.preprocessor import Preprocessor
 from farfield.features.featurizer import MAIN, Featurizer, GivenFeatures
-from farfield.features.images import ImageFeaturizer, unpack_encoder
+from farfield.features.images import ImageFeaturizer, unpack_encoder, without_siglip
 from farfield.features.names import TextSide
 from farfield.networks.backbones import fetch_pretrained
 from farfield.networks.devices import choose_device
@@ -41,10 +43,12 @@ def embed(
     """Compute a pretrained backbone's features of images or clips.
 
     Features are kept by each image's content, so an image that was seen before costs little.
+    They depend on that image alone. So one of more than 8 bits is scaled by its own values, and of
+    more than three bands only three are read. `adapt` keeps the levels and all the bands.
 
     Parameters
     ----------
-    inputs : a folder, archive or table, or a sequence of paths, PIL images or uint8 arrays
+    inputs : a folder, archive or table, or a sequence of paths, PIL images or arrays
         A 2-D float array is taken for features, and returned as it is.
     backbone : str or torch.nn.Module, optional
         A Hugging Face, timm or torchvision name, a saved model, or "hog", which needs no download.
@@ -67,6 +71,9 @@ def embed(
     """
     opened = open_inputs(inputs, kind := kind_of(inputs))
     featurizer = featurizer_for(opened, kind, backbone, weights=weights)
+    if isinstance(featurizer, ImageFeaturizer):
+        unscaled = Preprocessor.for_bands([list(opened.items)], all_bands=False)
+        featurizer = replace(featurizer, preprocessor=unscaled)
     views, causes = featurizer.read(opened, choose_device(device))
     if causes:
         raise FarfieldError(opened.name_unreadable(causes))
@@ -119,12 +126,11 @@ def _fetch(name: str, for_clips: bool = False, weights: Weights = None) -> Encod
     return fetch_pretrained(name, for_clips, str(weights or "pretrained"))
 
 
-def _second_backbone() -> Encoder | None:
+def _second_backbone() -> Encoder:
     try:
         return _fetch(SECOND_BACKBONE)
     except FarfieldError as error:
-        log.warning("Going on without SigLIP 2 and the class names, since %s", error)
-        return None
+        raise without_siglip(error) from error
 
 
 def unpack_featurizer(arrays: Arrays, stored: dict[str, Any], width: int) -> Featurizer:

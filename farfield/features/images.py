@@ -1,6 +1,5 @@
 """Images' views: a backbone's features, DINOv2's layers, and a second backbone beside it."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -12,8 +11,8 @@ from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError
 from farfield.core.storage import Arrays, under_prefix, with_prefix
-from farfield.datasets.images import read_picture
-from farfield.datasets.inputs import Picture, content_keys
+from farfield.datasets.inputs import Inputs, Picture, content_keys
+from farfield.datasets.preprocessor import Preprocessor
 from farfield.datasets.training_set import Views
 from farfield.features.featurizer import MAIN, Causes, Featurizer
 from farfield.features.names import TextSide
@@ -25,7 +24,6 @@ from farfield.networks.kept_features import kept_features, picture_reader
 from farfield.networks.outside import MODULE, module_graph
 from farfield.shallow.views import ViewProbe
 
-log = logging.getLogger(__name__)
 SECOND = "second backbone"
 # In the order of `layer_summaries`. Early layers see most of what differs between domains, such as
 # lighting and sharpness, so a quarter of the depth counts an eighth as much as the last block.
@@ -39,15 +37,18 @@ _FASTER = "With --backbone fast, the whole run takes about a third as long."
 
 @dataclass
 class ImageFeaturizer(Featurizer):
+    """With more than three bands, each view holds the features of each three, side by side."""
+
     encoder: Encoder
     exact: bool = False  # in float32 on any processor, as a model of format 1 was scored
     layers: bool = False  # whether the encoder gives the views of its layers too
     second: Encoder | None = None
     text: TextSide | None = None  # that belongs to the second backbone, or else to the first
+    preprocessor: Preprocessor = Preprocessor()
 
     @property
     def width(self) -> int:
-        return self.encoder.width
+        return self.encoder.width * len(self.preprocessor.groups)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -65,65 +66,102 @@ class ImageFeaturizer(Featurizer):
     def encoders(self) -> list[Encoder]:
         return [self._first, *([self.second] if self.second else [])]
 
+    def fitted(
+        self, inputs: Inputs, is_target: np.ndarray, device: torch.device, seed: int
+    ) -> "ImageFeaturizer":
+        domains = [
+            [inputs.items[row] for row in np.flatnonzero(d)] for d in (is_target, ~is_target)
+        ]
+        return replace(self, preprocessor=Preprocessor.fit(domains, seed))
+
     def views(self, samples: list[Picture], device: torch.device) -> tuple[Views, Causes]:
         contents = content_keys(samples) if self.cache else []
 
-        def features(encoder: Encoder, advice: str = "") -> tuple[np.ndarray, Causes]:
-            reader = picture_reader(encoder, device)
+        def features(encoder: Encoder, group: int, advice: str = "") -> tuple[np.ndarray, Causes]:
+            reader = picture_reader(encoder, device, self.preprocessor, group)
             reader = replace(reader, features=_in_float32) if self.exact else reader
             return kept_features(encoder, reader, samples, contents, device, self.cache, advice)
 
         # The slower one goes first, so that the wait is known early.
-        second = (
-            {SECOND: features(self.second, _FASTER if self.text else "")[0]} if self.second else {}
-        )
-        first, causes = features(self._first)
-        names = list(_LAYER_WEIGHTS) if self.layers else [MAIN]
-        return dict(zip(names, np.hsplit(first, len(names)), strict=True)) | second, causes
+        parts = [features(self.second, 0, _FASTER if self.text else "")] if self.second else []
+        parts += [features(self._first, group) for group in range(len(self.preprocessor.groups))]
+        causes = dict(sorted(item for _, own in parts for item in own.items()))
+        found = [
+            values[[place not in causes for place in range(len(samples)) if place not in own]]
+            if len(own) < len(causes)
+            else values
+            for values, own in parts
+        ]
+        second = {SECOND: found.pop(0)} if self.second else {}
+        names = [name for name in self.weights if name != SECOND]
+        by_view = zip(*(np.hsplit(values, len(names)) for values in found), strict=True)
+        joined = [np.hstack(each) if len(each) > 1 else each[0] for each in by_view]
+        return dict(zip(names, joined, strict=True)) | second, causes
 
     def network(self) -> tuple[nn.Module, Tensor]:
-        size = self.encoder.architecture.image_size
+        size, groups = self.encoder.architecture.image_size, self.preprocessor.groups
         names = [name for name in self.weights if name != SECOND]
-        example = torch.zeros(2, size, size, 3, dtype=torch.uint8)
-        return _ImageViews(self._first, names, self.second), example
+        example = torch.zeros(2, size, size, self.preprocessor.bands, dtype=torch.uint8)
+        return _ImageViews(self._first, names, self.second, groups), example
 
     def name_classifier(self, texts: Sequence[str]) -> ViewProbe | None:
         if self.text is None:
             return None
         try:
-            vectors = self.text.vectors(texts)
+            vectors = self.text.vectors(texts).T
         except FarfieldError as error:
-            log.warning("the class names are not used, since %s", error)
-            return None
-        return ViewProbe({SECOND if self.second else MAIN: vectors.T}, np.zeros(len(texts)))
+            raise without_siglip(error) from error
+        if not self.second:  # The names describe the first three bands.
+            vectors = np.pad(vectors, [(0, self.width - len(vectors)), (0, 0)])
+        return ViewProbe({SECOND if self.second else MAIN: vectors}, np.zeros(len(texts)))
 
     def preview(self, sample: Picture, size: int) -> np.ndarray:
-        return read_picture(sample, size, square=False)
+        return self.preprocessor.preview(sample, size)
 
     def trainable(self) -> Encoder | None:
+        if (bands := self.preprocessor.bands) != 3:
+            raise FarfieldError(f"a backbone can't be trained on images of {bands} bands: use auto")
         return self.encoder if self.encoder.architecture.pretrained else None
 
     def pack(self) -> tuple[Arrays, dict[str, Any]]:
         (arrays, description), (more, second) = map(pack_encoder, (self.encoder, self.second))
         own = {"exact": self.exact, "layers": self.layers, "second": second}
+        own["preprocessor"] = asdict(self.preprocessor)
         return arrays | with_prefix("second", more), description | own
 
     @classmethod
     def unpack(cls, encoder: Encoder, arrays: Arrays, stored: dict[str, Any]) -> "ImageFeaturizer":
         described = stored.get("second", {"architecture": None})
         second = unpack_encoder(under_prefix("second", arrays), described)
-        return cls(encoder, stored.get("exact", False), stored.get("layers", False), second)
+        exact, layers = stored.get("exact", False), stored.get("layers", False)
+        return cls(
+            encoder, exact, layers, second, None, Preprocessor.restore(stored["preprocessor"])
+        )
 
 
 class _ImageViews(nn.Module):
-    def __init__(self, first: Encoder, names: list[str], second: Encoder | None) -> None:
+    def __init__(
+        self,
+        first: Encoder,
+        names: list[str],
+        second: Encoder | None,
+        groups: list[tuple[int, ...]],
+    ) -> None:
         super().__init__()
-        self.first, self.names, self.second = first, names, second
+        self.first, self.names, self.second, self.groups = first, names, second, groups
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        inputs = as_input(images)
-        views = dict(zip(self.names, self.first(inputs).chunk(len(self.names), 1), strict=True))
-        return views | ({SECOND: self.second(inputs)} if self.second else {})
+        inputs = [as_input(images[..., list(bands)]) for bands in self.groups]
+        parts = zip(*(self.first(each).chunk(len(self.names), 1) for each in inputs), strict=True)
+        views = {name: torch.cat(part, 1) for name, part in zip(self.names, parts, strict=True)}
+        return views | ({SECOND: self.second(inputs[0])} if self.second else {})
+
+
+def without_siglip(cause: FarfieldError) -> FarfieldError:
+    return FarfieldError(
+        f"SigLIP can't be loaded, since {str(cause).rstrip('.')}. To go on without it and the "
+        "class names, pass --backbone fast"
+    )
 
 
 def _in_float32(encoder: Encoder, pixels: list[np.ndarray], device: torch.device) -> np.ndarray:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from farfield.core.settings import Recipe
+from farfield.datasets.preprocessor import Preprocessor
 from farfield.datasets.training_set import Representation
 from farfield.networks.augment import strong_view
 from farfield.networks.embedding import run_network
@@ -32,6 +33,7 @@ class Images(Representation):
     known_features: np.ndarray | None = None
     known_tokens: np.ndarray | None = None
     kept_view: View = strong_view  # of which a few are kept as tokens, for `trained_blocks`
+    preprocessor: Preprocessor = Preprocessor()  # that made the pixels
 
     def __post_init__(self) -> None:
         if not self.recipe.frozen:

@@ -16,6 +16,7 @@ from farfield.core.errors import FarfieldError
 from farfield.core.lazy import Lazy
 from farfield.core.storage import Arrays, save_arrays, under_prefix, with_prefix
 from farfield.datasets.inputs import Inputs
+from farfield.datasets.preprocessor import Preprocessor
 from farfield.datasets.training_set import Head, Representation, Views
 from farfield.features.choosing import unpack_featurizer
 from farfield.features.featurizer import MAIN, Featurizer
@@ -71,11 +72,11 @@ class FeatureModel(Model):
     @classmethod
     def of_network(
         cls, network: Classifier, classes: list[str], about: dict[str, Any],
-        device: torch.device = CPU,
+        device: torch.device = CPU, preprocessor: Preprocessor | None = None,
     ) -> "FeatureModel":  # fmt: skip
         """The model of a classifier that holds its own encoder."""
         assert network.encoder is not None
-        featurizer = ImageFeaturizer(network.encoder)
+        featurizer = ImageFeaturizer(network.encoder, preprocessor=preprocessor or Preprocessor())
         return cls(featurizer, network.with_encoder(None), classes, about, device=device)
 
     @property
@@ -179,9 +180,10 @@ class FeatureModel(Model):
         with torch.no_grad():
             outputs = list(graph(example))
         name = "features" if example.is_floating_point() else "images"
-        export_onnx(
-            Path(path), graph, example, name, outputs, {"classes": json.dumps(self.classes)}
-        )
+        metadata = {"classes": json.dumps(self.classes)}
+        if isinstance(self.featurizer, ImageFeaturizer):
+            metadata["preprocessor"] = json.dumps(asdict(self.featurizer.preprocessor))
+        export_onnx(Path(path), graph, example, name, outputs, metadata)
 
 
 class _Answering(nn.Module):

@@ -31,9 +31,15 @@ def _from_format_2(arrays: Arrays, stored: dict[str, Any]) -> Stored:
     return arrays, added | stored | {"kind": "feature_model"}
 
 
+def _from_format_3(arrays: Arrays, stored: dict[str, Any]) -> Stored:
+    """Before format 4 each deep image was scaled by itself, and the heads were fitted on that."""
+    return arrays, stored | {"preprocessor": {"legacy": True}}
+
+
 _STEPS: dict[int, Callable[[Arrays, dict[str, Any]], Stored]] = {
     1: _from_format_1,
     2: _from_format_2,
+    3: _from_format_3,
 }
 MODEL_KINDS = ("feature_model", "clip_model", "image_model", "clip_feature_model")
 

@@ -19,8 +19,8 @@ from farfield.core.errors import FarfieldError
 from farfield.core.feature_cache import FeatureCache
 from farfield.core.files import fingerprint
 from farfield.core.parallel import ahead, core_count, on_cluster, progress, spread
-from farfield.datasets import bit_depths, images
 from farfield.datasets.inputs import Picture, content_keys
+from farfield.datasets.preprocessor import CODE, Preprocessor
 from farfield.networks.devices import CPU
 from farfield.networks.encoders import Encoder, weights_of
 from farfield.networks.inference import fastest_precision, frozen_features
@@ -40,7 +40,7 @@ class Reader:
     """How one kind of sample gets to the backbone."""
 
     load: Callable[[Any], np.ndarray]  # a sample's pixels
-    code: Sequence[Path]  # the files that decide them
+    code: Sequence[object]  # the files and the settings that decide them
     chunk: int  # samples at once
     features: Callable[[Encoder, list[np.ndarray], torch.device], np.ndarray] = _of_images
 
@@ -70,10 +70,14 @@ class Reader:
         )
 
 
-def picture_reader(encoder: Encoder, device: torch.device) -> Reader:
-    size, code = encoder.architecture.image_size, [images.__file__, bit_depths.__file__]
+def picture_reader(
+    encoder: Encoder, device: torch.device, preprocessor: Preprocessor | None = None, group: int = 0
+) -> Reader:
+    """`group` is the number of the three bands that it reads."""
+    size, preprocessor = encoder.architecture.image_size, preprocessor or Preprocessor()
     chunk = max(12, (2**19 if device.type == "cpu" else 2**23) // size**2)
-    return Reader(partial(images.read_picture, size=size), list(map(Path, code)), chunk)
+    load = partial(preprocessor.read, size=size, group=group)
+    return Reader(load, [*CODE, preprocessor, group], chunk)
 
 
 def embed_pictures(

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError, optional_library
 from farfield.core.files import fingerprint
-from farfield.datasets.images import fit_image
+from farfield.datasets.images import read_picture
 from farfield.networks.devices import as_input
 from farfield.networks.encoders import (
     IMAGENET_MEAN,
@@ -122,7 +122,7 @@ def module_classifier(module: nn.Module, device: torch.device) -> Classify:
     def prepare(given: Any) -> Tensor:
         if isinstance(given, np.ndarray):
             return torch.tensor(given)
-        pixels = torch.tensor(np.stack([fit_image(image, size) for image in given]))
+        pixels = torch.tensor(np.stack([read_picture(image, size) for image in given]))
         return ((as_input(pixels) - mean) / std).contiguous()
 
     return _classifier(copy.deepcopy(module), prepare, device)

@@ -1,9 +1,12 @@
 """Decode all the images once, into the array that training reads."""
 
-from farfield.core.files import file_digest
+from dataclasses import asdict
+
+from farfield.core.files import file_digest, write_json
 from farfield.core.parallel import cluster
 from farfield.core.tables import read_table
 from farfield.datasets.images import decode_to_file
+from farfield.datasets.preprocessor import Preprocessor
 from pipeline import paths
 from pipeline.inputs import files_of, write_manifest
 from pipeline.params import Params
@@ -13,8 +16,11 @@ from pipeline.runner import run_stage
 def main(params: Params) -> None:
     listing = read_table(paths.IMAGE_LISTING)
     files = files_of(params, "images", listing)
+    domains = [[files[row] for row in rows] for rows in listing.groupby("domain").indices.values()]
+    preprocessor, size = Preprocessor.fit(domains, all_bands=False), params.chosen_recipe.image_size
+    write_json(paths.PREPROCESSOR, asdict(preprocessor))
     with cluster(params.compute.workers):
-        unreadable = decode_to_file(files, params.chosen_recipe.image_size, paths.PIXELS)
+        unreadable = decode_to_file(files, size, paths.PIXELS, preprocessor)
     causes = {
         listing["path"][row]: unreadable[file]
         for row, file in enumerate(files)

@@ -6,7 +6,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from farfield.core.files import atomic_folder, user_cache, write_array, write_json
+from farfield.core.files import (
+    atomic_folder,
+    fingerprint,
+    read_json,
+    user_cache,
+    write_array,
+    write_json,
+)
 from farfield.core.parallel import cluster, core_count
 from farfield.core.tables import read_table
 from farfield.networks.backbones import fetch_encoder
@@ -29,6 +36,7 @@ def main(params: Params, line: str) -> None:
     torch.set_num_threads(core_count(params.compute.workers))
     with atomic_folder(paths.BACKBONES / line) as folder:
         about: dict[str, object] = {"name": Path(name).name if model_files else name}
+        about["preprocessor"] = read_json(paths.PREPROCESSOR)
         if len(images):
             device, encoder = (
                 choose_device(params.device),
@@ -43,7 +51,8 @@ def main(params: Params, line: str) -> None:
                     tokens = keep_tokens(file, encoder, images, view, recipe.augment, device)
                     features = run_network(encoder, tokens, None, device)
                 else:
-                    contents = read_table(paths.IMAGE_MANIFEST)["sha256"].tolist()
+                    digests = read_table(paths.IMAGE_MANIFEST)["sha256"]
+                    contents = [fingerprint(each, about["preprocessor"]) for each in digests]
                     with cluster(params.compute.workers, params.compute.scheduler):
                         features, _ = embed_pictures(
                             encoder, list(np.asarray(images)), device, user_cache(), contents

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import onnxruntime
 import pandas as pd
+import pytest
 import torch
 import transformers
 from PIL import Image
@@ -86,13 +87,19 @@ def test_descriptions_stand_in_for_names_and_each_text_is_read_once(
     assert in_words("OxideScale_2") == "oxide scale 2"
 
 
-def test_without_siglip_it_goes_on_as_the_fast_backbone_does(
-    backbones, folders, monkeypatch, caplog
-):
-    fast = farfield.adapt(*folders, backbone="fast")
+def test_without_siglip_it_stops_and_names_the_fast_backbone(backbones, folders, monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr("farfield.features.names.TextSide.vectors", no_text_side)
+        with pytest.raises(farfield.FarfieldError, match="no text side.*--backbone fast"):
+            farfield.adapt(*folders)
     monkeypatch.setattr(choosing, "SECOND_BACKBONE", str(folders[0] / "missing/model"))
-    assert farfield.adapt(*folders).predictions.equals(fast.predictions)
-    assert "Going on without SigLIP" in caplog.text and "class names" not in fast.summary[0]
+    with pytest.raises(farfield.FarfieldError, match="SigLIP.*--backbone fast"):
+        farfield.adapt(*folders)
+    assert "class names" not in farfield.adapt(*folders, backbone="fast").summary[0]
+
+
+def no_text_side(*_):
+    raise farfield.FarfieldError("there is no text side")
 
 
 def test_a_long_wait_is_announced_with_what_is_faster(backbones, monkeypatch, caplog):

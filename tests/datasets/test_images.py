@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 
 from farfield.core.errors import FarfieldError
-from farfield.datasets import images
-from farfield.datasets.images import decode_to_file, read_image
+from farfield.datasets import raster
+from farfield.datasets.images import decode_to_file
+from farfield.datasets.images import read_picture as read_image
 from farfield.datasets.manifest import set_aside
 from tests.support import manifest_of, noise_images
 
@@ -53,7 +54,7 @@ def test_broken_exif_does_not_spoil_the_image(tmp_path):
 
 
 def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(images, "MAX_PIXELS", 100)
+    monkeypatch.setattr(raster, "MAX_PIXELS", 100)
     Image.fromarray(PICTURE).save(tmp_path / "a.png")
     with pytest.raises(FarfieldError, match="limit of 100 pixels"):
         read_image(tmp_path / "a.png", 16)

@@ -21,8 +21,7 @@ import farfield
 from benchmarks.interest_points import wandering_patches
 from benchmarks.markdown import markdown
 from benchmarks.measuring import timed
-from farfield.adaptation.domains import Domains
-from farfield.adaptation.labels import Label
+from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.learner import Learner
 from farfield.core.files import user_cache
 from farfield.core.metrics import class_precisions
@@ -32,6 +31,7 @@ from farfield.datasets.inputs import open_inputs
 from farfield.datasets.roles import Split
 from farfield.datasets.shot_splits import make_shot_split
 from farfield.datasets.sources import open_source
+from farfield.labels.label import Label
 from farfield.video.decoding import frames_at
 
 RATE = 25
@@ -50,7 +50,9 @@ def adapt(name: str, backbone: str | None = None) -> None:
     for pair, method in product(permutations(clips["domain"].unique(), 2), METHODS):
         source, target = (clips[clips["domain"] == domain] for domain in pair)
         learner = Learner(
-            Domains.open((source["file"], source["class"]), target["file"]), method, backbone
+            AdaptConfig(
+                (source["file"], source["class"]), target["file"], method, backbone=backbone
+            )
         )
         draws = [Split(make_shot_split(clips, pair, 3, (0, draw))) for draw in range(5)]
         for count, shots in [(0, []), *((3, split.rows("labeled")) for split in draws)]:

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from farfield.adaptation.domains import Domains
+from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.fitting import ON_FEATURES
-from farfield.adaptation.labels import TRAIN, Label
 from farfield.adaptation.learner import Described, Learner
-from farfield.adaptation.wishes import Wishes
 from farfield.core.files import user_cache
 from farfield.core.seeding import random_stream
 from farfield.datasets.inputs import open_inputs
@@ -24,6 +22,7 @@ from farfield.features.choosing import featurizer_for
 from farfield.features.featurizer import MAIN
 from farfield.features.images import ImageFeaturizer
 from farfield.features.representations import Features
+from farfield.labels.label import TRAIN, Label
 from farfield.networks.devices import CPU, choose_device
 from farfield.networks.training import Runtime
 
@@ -73,14 +72,14 @@ class Embedded:
 
     def learner(
         self, source: np.ndarray, target: np.ndarray, method: Any = "auto", fast: bool = False,
-        opening: Mapping[str, Any] | None = None, **wishes: Any,
+        opening: Mapping[str, Any] | None = None, **settings: Any,
     ) -> Learner:  # fmt: skip
         """What `farfield adapt` makes of these rows, with the views that are at hand."""
         featurizer, main = default_featurizer(), self.views[MAIN]
         featurizer = replace(featurizer, second=None, text=None) if fast else featurizer
         given = (main[source], self.truth[source]) if len(source) else None
-        domains = Domains.open(given, main[target], **opening or {})
-        learner = Learner(domains, method, wishes=Wishes.read(**wishes), device="cpu")
+        config = AdaptConfig(given, main[target], method, device="cpu", **opening or {}, **settings)
+        learner = Learner(config)
         views = {name: self.views[name][np.r_[target, source]] for name in featurizer.weights}
         samples = Features(views[MAIN], True, ON_FEATURES, Runtime(CPU), views, featurizer.weights)
         rows = np.roll(np.arange(len(target) + len(source)), len(source))

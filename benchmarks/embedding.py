@@ -14,8 +14,7 @@ from PIL import Image
 import farfield
 from benchmarks.embedded import default_featurizer
 from benchmarks.measuring import Row, best_times
-from farfield.adaptation.domains import Domains
-from farfield.adaptation.labels import SAMPLE, Label
+from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.learner import Learner
 from farfield.core.linear import unit_length
 from farfield.core.parallel import core_count
@@ -24,6 +23,7 @@ from farfield.datasets.digits import load_photographs, photograph_patch
 from farfield.features.choosing import DEFAULT_BACKBONES, SECOND_BACKBONE
 from farfield.features.featurizer import MAIN
 from farfield.features.images import SECOND
+from farfield.labels.label import SAMPLE, Label
 from farfield.networks.devices import CPU
 from farfield.networks.inference import LEAST_COSINE, fastest_precision
 from farfield.networks.onnx import export_onnx
@@ -124,7 +124,7 @@ def refit_rows() -> Iterator[Row]:
     source, target = (
         centres[classes] + s + rng.normal(size=(count, 384)) for s in (0, centres[10])
     )
-    learner = Learner(Domains.open((source, classes), target))
+    learner = Learner(AdaptConfig((source, classes), target))
     labels = {row: Label(str(classes[row]), SAMPLE) for row in range(100)}
     learner.fit({})
     whole = partial(farfield.adapt, (source, classes), target, dict(enumerate(classes[:100])))

@@ -20,14 +20,14 @@ from sklearn.preprocessing import StandardScaler
 import farfield
 from benchmarks.embedded import SHIFTS, Embedded, default_featurizer, labels_of, listing
 from benchmarks.markdown import markdown
-from farfield.adaptation.labels import SAMPLE, Label
-from farfield.adaptation.promises import Promises
 from farfield.core.parallel import keep_freed_memory
 from farfield.core.seeding import random_stream
 from farfield.datasets.training_set import Views
 from farfield.features.featurizer import MAIN
+from farfield.labels.label import SAMPLE, Label
 from farfield.networks.devices import choose_device
 from farfield.trust.drift import Reference
+from farfield.trust.thresholds import Goals
 
 DRAWS, SPLITS, LABELS, FILES, ALTERED = 100, 4, 80, 60, 80
 Figures = Iterator[tuple[str, float]]
@@ -59,8 +59,8 @@ def promised(data: Embedded) -> Figures:
             rows = random_stream("sample", split, draw).permutation(len(target))[:LABELS]
             result = learner.fit(labels_of(truth[np.sort(target)], rows, SAMPLE))
             model, held, classes = (
-                result._fitted.model,
-                result._fitted.held_out,
+                result.assessment.fitted.model,
+                result.assessment.fitted.held_out,
                 result.model.classes,
             )
             unlabeled = np.r_[fresh, np.delete(np.sort(target), rows)]
@@ -80,12 +80,14 @@ def promised(data: Embedded) -> Figures:
             yield "the same, absolute", abs(gap)
             yield "known images flagged", 100 * (answers["unfamiliar"] > 0.5).mean()
             for name in (n for c, n in enumerate(classes) if (held.labels == c).sum() >= 9):
-                model.thresholds = Promises.keep(held, classes, {name: 0.9}, None).thresholds
+                model.thresholds = model.task.thresholds(
+                    held, classes, Goals({name: 0.9})
+                ).thresholds
                 scores = answers[[f"score_{each}" for each in classes]].to_numpy()
                 given = np.array(classes)[model.chosen(scores)] == name
                 yield "recall, where 90 is asked", 100 * given[truth[fresh] == name].mean()
                 yield "its false alarms", 100 * given[truth[fresh] != name].mean()
-            model.thresholds = Promises.keep(held, classes, {}, 0.95).thresholds
+            model.thresholds = model.task.thresholds(held, classes, Goals({}, 0.95)).thresholds
             review = model.answers(data.views, fresh)["review"].to_numpy()
             yield "reviewed", 100 * review.mean()
             # If all is reviewed, no answer goes out wrong.

@@ -43,38 +43,29 @@ def _upgrade(arguments: argparse.Namespace) -> None:
 
 
 def _adapt(arguments: argparse.Namespace) -> None:
-    from farfield.adaptation.adapting import adapt
-    from farfield.adaptation.folder import check_destination
-    from farfield.adaptation.memory import MEMORY
-    from farfield.adaptation.store import LabelStore
+    from farfield.adaptation.adapting import run_round
+    from farfield.adaptation.config import AdaptConfig
+    from farfield.adaptation.folder import ResultFolder
+    from farfield.adaptation.round_record import Asking
     from farfield.core.parallel import cluster
 
-    out = arguments.out
-    check_destination(out)
+    (folder := ResultFolder(out := arguments.out)).check_writable()
+    *sources, target = arguments.data
+    own = {
+        "source": sources or None,
+        "target": target,
+        "recall": ",".join(arguments.recall) or None,
+    }
+    config, earlier = (
+        AdaptConfig.of(vars(arguments) | own),
+        None if arguments.forget_labels else folder,
+    )
     with cluster(scheduler=arguments.scheduler):
-        result = adapt(
-            arguments.data[:-1] or None,
-            arguments.data[-1],
-            arguments.labels,
-            arguments.method,
-            arguments.backbone,
-            arguments.seed,
-            new_classes=arguments.new_class,
-            earlier=None if arguments.forget_labels else out,
-            skip_unreadable=arguments.skip_unreadable,
-            device=arguments.device,
-            **{
-                key: vars(arguments)[key]
-                for key in ("shares", "classes", "teacher", "accuracy", "weights")
-            },
-            recall=",".join(arguments.recall) or None,
-        )
-    if arguments.forget_labels:
-        (out / MEMORY).unlink(missing_ok=True)  # so that no browser's unsaved labels come back
-    if arguments.forget_labels and (copy := LabelStore(out).forget()):
+        result = run_round(config, arguments.labels, earlier)
+    if arguments.forget_labels and (copy := folder.forget(result.labeling)):
         print(f"The earlier labels are no longer used. A copy of them is in {copy}.")
-    result.save(out, arguments.to_label, arguments.check, arguments.sample)
-    print(*result.summary, sep="\n")
+    summary = folder.save(result, Asking(arguments.to_label, arguments.check, arguments.sample))
+    print(*summary, sep="\n")
     print(f"To label, run `farfield label {shlex.quote(str(out))}`, or open {out / 'index.html'}.")
 
 
@@ -151,8 +142,13 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
         help="folders, archives or tables: the labeled sources, if any, and last the new domain's",
     )
     add("--out", type=Path, default=Path("result"), metavar="DIR", help="default: result")
-    add("--labels", metavar="CSV", help="target labels: path, class and optionally purpose")
-    add("--method", default="auto", help="such as pooled, coral or finetune; default: auto")
+    add(
+        "--labels",
+        action="append",
+        metavar="CSV",
+        help="target labels: path, class and optionally purpose; repeat it for several tables",
+    )
+    add("--method", help="such as pooled, coral or finetune; default: auto")
     add(
         "--backbone",
         help="`fast`, or a model's name or path; default: DINOv2-small with SigLIP 2, or X-CLIP",
@@ -180,6 +176,7 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
     add("--check", type=_natural, metavar="N", help="random ones that only measure; default: 0")
     add(
         "--new-class",
+        dest="new_classes",
         action="append",
         default=[],
         metavar="NAME",
@@ -188,10 +185,15 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
     add(
         "--forget-labels",
         action="store_true",
-        help="stop using the labels of DIR's earlier rounds; a copy of them is kept",
+        help="drop DIR's earlier labels and settings; a copy of the labels is kept",
     )
-    add("--skip-unreadable", action="store_true", help="go on without the unreadable files")
-    add("--seed", type=_natural, default=0)
+    add(
+        "--skip-unreadable",
+        action="store_const",
+        const=True,
+        help="go on without the unreadable files",
+    )
+    add("--seed", type=_natural, help="default: 0")
     add("--device", default="auto", help=f"{_DEVICES}; default: auto")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers compute features")
     adapt.set_defaults(run=_adapt)

@@ -1,1 +1,1 @@
-"""Fitting on whatever labels there are: choosing, suggesting what to label, and trust."""
+"""From a configuration and labels to an Adaptation, and the folder that it is saved in."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from farfield.adaptation.domains import Domains
 from farfield.adaptation.fitting import Fitted
-from farfield.adaptation.labels import CHECK, TRAIN, Labels
+from farfield.labels.label import CHECK, TRAIN, Labels
 from farfield.shallow.neighbours import nearest
 from farfield.trust.accuracy import Accuracy, arrival_weights, unlike_share
 
@@ -23,11 +23,22 @@ class Assessment:
     """
 
     def __init__(
-        self, fitted: Fitted, domains: Domains, labels: Labels, predictions: pd.DataFrame
+        self,
+        fitted: Fitted,
+        domains: Domains,
+        labels: Labels,
+        in_folders: Labels,
+        groups: np.ndarray,
     ) -> None:
+        """`groups` has a number for each sample of both domains, which its copies share."""
         self.fitted, self.domains, self.classes = fitted, domains, fitted.data.classes
-        self.predictions = predictions.set_index("row")
-        records = [(row, each.name, each.purpose, each.group) for row, each in labels.items()]
+        self.labels, self.in_folders, self.groups = labels, in_folders, groups
+        rows = fitted.data.rows[fitted.data.is_target]
+        self.predictions = fitted.model.answers(fitted.data.samples.views, rows)
+        self.predictions.insert(0, "path", [domains.target.names[row] for row in rows])
+        self.predictions.index = pd.Index(rows, name="row")
+        self.skipped = [row for row, label in labels.items() if not label.name]
+        records = [(row, e.name, e.purpose, groups[row]) for row, e in labels.items() if e.name]
         table = pd.DataFrame(records, columns=["row", "class", "purpose", "group"])
         self.table = self._with_answers(
             table[table["row"].isin(self.predictions.index)].set_index("row")
@@ -46,7 +57,7 @@ class Assessment:
         held = self.fitted.held_out
         columns = [f"score_{name}" for name in self.classes]
         checks = table.index[table["purpose"] == CHECK]
-        scores = np.r_[held.scores, self.predictions.loc[checks, columns].to_numpy()]
+        scores = np.r_[held.values, self.predictions.loc[checks, columns].to_numpy()]
         chosen = self.fitted.model.chosen(scores)
         rows, places = pd.Index(np.r_[held.rows, checks].astype(int)), np.arange(len(scores))
         own = pd.Index(self.classes).get_indexer(pd.Index(table.loc[rows, "class"]))
@@ -60,14 +71,10 @@ class Assessment:
         return table.assign(right=table["predicted"] == table["class"])
 
     def _seen(self) -> pd.Series:
-        """Whether the model has met a sample's content or group, though its label was held out."""
-        table, is_check = self.table, self.table["purpose"] == CHECK
-        if (table["purpose"] == TRAIN).all():
-            return is_check
-        keys = pd.Series([self.domains.target.keys[row] for row in table.index], table.index)
-        table["unit"] = table["group"].where(table["group"] != "", keys)
-        trained = keys.isin(keys[~is_check]) | table["unit"].isin(table["unit"][~is_check])
-        return keys.isin(set(self.domains.source.keys)) | (is_check & trained)
+        """Whether the model has learned from a sample's group, though its label was held out."""
+        groups, is_check = self.table["group"], self.table["purpose"] == CHECK
+        in_source = groups.isin(self.groups[len(self.domains.target) :])
+        return in_source | (is_check & groups.isin(groups[~is_check]))
 
     def _weigh(self) -> None:
         rows, arrivals = self.predictions.index, self.domains.arrivals
@@ -82,7 +89,7 @@ class Assessment:
         """The share of true values in `hits`, which is about some of the counted labels."""
         if hits.empty:
             return None
-        weights, units = (self.counted.loc[hits.index, c].to_numpy() for c in ("weight", "unit"))
+        weights, units = (self.counted.loc[hits.index, c].to_numpy() for c in ("weight", "group"))
         trained = float((self.counted.loc[hits.index, "purpose"] != CHECK).mean())
         return Accuracy.weighted(hits.to_numpy(bool), weights, units, uncovered, trained)
 

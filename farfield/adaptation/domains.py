@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.sources import open_sources
 from farfield.adaptation.teachers import Teacher, open_teacher
 from farfield.core.errors import FarfieldError
@@ -16,6 +17,7 @@ from farfield.datasets.inputs import Inputs, join_inputs, open_inputs
 from farfield.datasets.kinds import kind_of
 from farfield.datasets.listings import read_rows
 from farfield.datasets.manifest import sorted_names
+from farfield.datasets.samples import Sample
 
 
 @dataclass
@@ -31,20 +33,18 @@ class Domains:
     teacher: Teacher | None = None
 
     @classmethod
-    def open(
-        cls,
-        source: Any,
-        target: Any,
-        classes: Any = None,
-        teacher: Any = None,
-        device: str = "auto",
-    ) -> "Domains":
-        kind = kind_of(target if source is None else source)
-        opened = None if source is None else open_sources(source, kind)
+    def open(cls, config: AdaptConfig) -> "Domains":
+        source, base = config.source, config.working_folder
+        classes, teacher = config.located(config.classes), config.located(config.teacher)
+        kind = kind_of(config.located(config.target if source is None else source))
+        named = read_classes(classes)
+        declared = [*named, *(config.new_classes or ())]
+        opened = None if source is None else open_sources(source, kind, declared, base)
         known = KnownClasses(opened.classes if opened else ())
-        described = {known.find(name) or name: text for name, text in read_classes(classes).items()}
+        described = {known.find(name) or name: text for name, text in named.items()}
         names = sorted_names([*(opened.classes if opened else ()), *described])
-        new = open_inputs(target, kind, names).with_columns(opened.columns if opened else None)
+        new = open_inputs(config.target, kind, names, base)
+        new = new.with_columns(opened.columns if opened else None)
         if not len(new):
             raise FarfieldError("the target is empty")
         opened = opened or new.pick(np.zeros(0, int))
@@ -57,7 +57,8 @@ class Domains:
                 f"the source has {first}, but the target {second}: they must be alike"
             )
         if teacher is not None:
-            teacher = open_teacher(teacher, new, list(dict.fromkeys([*described, *names])), device)
+            in_order = list(dict.fromkeys([*described, *names]))
+            teacher = open_teacher(teacher, new, in_order, config.device)
             names = sorted_names([*names, *teacher.classes])
         return cls(opened, new, kind, names, described, np.zeros(len(new), int), teacher)
 
@@ -65,10 +66,9 @@ class Domains:
     def everything(self) -> Inputs:
         return join_inputs([self.target, self.source])
 
-    def sample(self, number: int) -> tuple[Inputs, int]:
-        """The domain that holds a sample, and its place there."""
-        in_target = number < len(self.target)
-        return (self.target, number) if in_target else (self.source, number - len(self.target))
+    def sample(self, number: int) -> Sample:
+        count = len(self.target)
+        return self.target.sample(number) if number < count else self.source.sample(number - count)
 
 
 def read_classes(given: Any) -> dict[str, str]:

@@ -1,17 +1,14 @@
 """Fitting one few-shot method on all that the user has, and making a model of it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
-from scipy.special import softmax
+import torch
 
+from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
-from farfield.adaptation.promises import HeldOut, Promises
 from farfield.adaptation.tuning import MOST_FOR_TUNING, Tuning, runtime_of
-from farfield.adaptation.wishes import Wishes
 from farfield.core.errors import FarfieldError
 from farfield.core.methods import KERNEL, find_method, method_files
 from farfield.core.settings import AdaptationSchedule, Recipe
@@ -21,10 +18,12 @@ from farfield.methods.auto import ViewRegression
 from farfield.methods.bases.few_shot import FewShotMethod, fit_head, input_kind
 from farfield.models.features import FeatureModel
 from farfield.shallow.neighbours import at_most, at_most_each
+from farfield.tasks.base import Task
 from farfield.trust.accuracy import Accuracy
-from farfield.trust.calibration import FEWEST_TO_CALIBRATE, fit_temperature, held_out_logits
+from farfield.trust.calibration import HeldOut, held_out_logits
 from farfield.trust.drift import Reference
 from farfield.trust.familiarity import Familiarity
+from farfield.trust.thresholds import Goals, ThresholdFit
 
 ON_FEATURES = Recipe(
     adapt=AdaptationSchedule(
@@ -32,7 +31,6 @@ ON_FEATURES = Recipe(
     )
 )
 _MOST_FOR_KERNELS = 2000, 4000  # source and unlabeled target samples
-_RANDOM_TO_CALIBRATE = 20
 _KERNEL_TEMPERATURE = 0.25  # until labels calibrate it: decision values span about -1 to 1
 
 
@@ -42,7 +40,7 @@ class Fitted:
     data: TrainingSet  # with the features that the model sees
     method: FewShotMethod
     held_out: HeldOut
-    promises: Promises
+    threshold_fit: ThresholdFit
 
     @cached_property
     def agreement(self) -> Accuracy | None:
@@ -60,53 +58,67 @@ def _without_labels(data: TrainingSet) -> Head:
     return ViewRegression().fit(unlabeled)
 
 
-def named_method(method: str | FewShotMethod) -> FewShotMethod:
+def chosen_method(config: AdaptConfig) -> FewShotMethod:
+    method = config.method or "auto"
     if not isinstance(method, str):
         return method
+    if config.method_settings:  # It may be a project's own.
+        params, folder = {"methods": config.method_settings}, config.working_folder / "methods"
+        return find_method("clda", method, params, folder)
     name = method.casefold().replace("-", "_")
     is_kernel = name != "farfield" and KERNEL + name in method_files("clda")
     return find_method("clda", KERNEL + name if is_kernel else name)
 
 
-def fit_model(
-    method: FewShotMethod, data: TrainingSet, featurizer: Featurizer, domains: Domains,
-    wishes: Wishes, groups: Mapping[int, str],
-) -> Fitted:  # fmt: skip
-    """`data` is on the featurizer's views of the domains. `groups` are the labeled rows'."""
-    given = data.labels[data.is_target] != UNLABELED
-    if method.needs_target_labels and (given.all() or not given.any()):
-        raise FarfieldError(
-            f"{method.name} needs some target samples with labels, and some without"
+@dataclass(frozen=True)
+class Fitter:
+    """All that a fit needs, apart from the views and the labels."""
+
+    method: FewShotMethod
+    task: Task
+    domains: Domains
+    goals: Goals
+    groups: np.ndarray  # for each sample; the labels of one group are held out together
+
+    def fit(self, data: TrainingSet, featurizer: Featurizer) -> Fitted:
+        """`data` is on the featurizer's views of the domains."""
+        method, given = self.method, data.labels[data.is_target] != UNLABELED
+        if method.needs_target_labels and (given.all() or not given.any()):
+            raise FarfieldError(
+                f"{method.name} needs some target samples with labels, and some without"
+            )
+        on_pixels = tuple(method.needs) == ("pixels",)
+        on_distances = not on_pixels and input_kind(method, data.samples) == "distances"
+        most = MOST_FOR_TUNING if on_pixels else _MOST_FOR_KERNELS if on_distances else None
+        seen = _thinned(data, *most) if most else data
+        groups = self.groups[seen.rows]
+        if on_pixels:
+            with Tuning.of(method, seen, featurizer, self.domains.everything) as tuning:
+                places, logits = held_out_logits(method, tuning.data, groups)
+                model, data = tuning.fit(data)
+        else:
+            head = fit_head(method, seen)
+            model = FeatureModel.of(featurizer, head, data.samples, data.classes, {})
+            places, logits = held_out_logits(method, seen, groups)
+
+        rows = seen.rows[places]
+        held = HeldOut(
+            rows, seen.labels[places], logits, np.isin(rows, data.rows[data.random_labels])
         )
-    on_pixels = tuple(method.needs) == ("pixels",)
-    on_distances = not on_pixels and input_kind(method, data.samples) == "distances"
-    most = MOST_FOR_TUNING if on_pixels else _MOST_FOR_KERNELS if on_distances else None
-    seen = _thinned(data, *most) if most else data
-    names = pd.Series(groups, dtype=object).reindex(seen.rows).to_numpy()
-    if on_pixels:
-        with Tuning.of(method, seen, featurizer, domains.everything) as tuning:
-            places, logits = held_out_logits(method, tuning.data, names)
-            model, data = tuning.fit(data)
-    else:
-        model = FeatureModel.of(featurizer, fit_head(method, seen), data.samples, data.classes, {})
-        places, logits = held_out_logits(method, seen, names)
-    temperature = _KERNEL_TEMPERATURE if on_distances else 1.0
-    rows = seen.rows[places]
-    held = HeldOut(rows, seen.labels[places], logits, np.isin(rows, data.rows[data.random_labels]))
-    # Suggested labels are harder than the rest, so random ones calibrate if there are enough.
-    if (
-        used := held.enough(np.ones(len(rows), bool), _RANDOM_TO_CALIBRATE)
-    ).sum() >= FEWEST_TO_CALIBRATE:
-        temperature = fit_temperature(logits[used], held.labels[used])
-    held = replace(held, scores=softmax(logits / temperature, axis=1))
-    promises = Promises.keep(held, data.classes, wishes.recall_of(data.classes), wishes.accuracy)
-    model.temperature, model.familiarity = temperature, Familiarity.fit(data)
-    model.thresholds, model.device = promises.thresholds, runtime_of(data).device
+        temperature = self.task.temperature(held) or (_KERNEL_TEMPERATURE if on_distances else 1.0)
+        held = replace(held, values=self.task.scores(torch.tensor(logits / temperature)).numpy())
+        threshold_fit = self.task.thresholds(held, data.classes, self.goals)
+        model.task, model.temperature = self.task, temperature
+        model.thresholds, model.familiarity = threshold_fit.thresholds, Familiarity.fit(data)
+        model.device, model.reference = runtime_of(data).device, _reference(model, data)
+        return Fitted(model, data, method, held, threshold_fit)
+
+
+def _reference(model: FeatureModel, data: TrainingSet) -> Reference:
     target = data.rows[data.is_target]
     some = model.chosen(model.scores(data.samples.views, at_most(target, 2000, data.seed)))
     shares = np.bincount(some, minlength=len(data.classes)) / len(some)
-    model.reference = Reference.of(data.samples.views, target, shares)
-    return Fitted(model, data, method, held, promises)
+    return Reference.of(data.samples.views, target, shares)
 
 
 def _thinned(data: TrainingSet, most_source: int, most_unlabeled: int) -> TrainingSet:

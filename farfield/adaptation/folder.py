@@ -1,21 +1,46 @@
-"""Whether a result may be written into a folder."""
+"""A result's folder. Nothing else writes a result's files."""
 
 import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from farfield.adaptation.finding import RowFinder
-from farfield.adaptation.label_tables import ASKED, file_records
-from farfield.adaptation.store import HISTORY, TABLE
-from farfield.core.errors import FarfieldError
-from farfield.core.files import file_digest
+import pandas as pd
+
+from farfield.adaptation.assessment import Assessment
+from farfield.adaptation.config import AdaptConfig
+from farfield.adaptation.domains import Domains
+from farfield.adaptation.galleries import Galleries
+from farfield.adaptation.offline_page import offline_page
+from farfield.adaptation.round_record import (
+    ROUND,
+    Asking,
+    RoundRecord,
+    read_arrivals,
+    record_arrivals,
+)
+from farfield.adaptation.suggesting import suggest
+from farfield.adaptation.summary import conflict_sentences, sentences
+from farfield.core.errors import FarfieldError, some_of
+from farfield.core.files import make_folder, together, write_text
 from farfield.core.storage import read_description
-from farfield.datasets.class_names import KnownClasses
-from farfield.datasets.inputs import Inputs
+from farfield.core.tables import write_table
+from farfield.labels.label import Change
+from farfield.labels.merging import Labeling, LabelState
+from farfield.labels.store import CONFLICTS, HISTORY, TABLE, LabelStore
+from farfield.labels.tables import ASKED, asked_in
+from farfield.labels.thumbnails import fingerprint_of, thumbnail_of
+
+if TYPE_CHECKING:
+    from farfield.adaptation.result import Adaptation
 
 log = logging.getLogger(__name__)
+
 MODEL, PREDICTIONS, PAGE = "model.safetensors", "predictions.csv", "index.html"
+USUAL_SAMPLE = 30
 # How each of a result's text files begins.
 _SIGNS = {
     PREDICTIONS: b"row,path,class,score,unfamiliar,",
@@ -25,47 +50,127 @@ _SIGNS = {
 }
 
 
-def check_destination(folder: Path) -> None:
-    """Refuse to replace files that `adapt` did not write."""
-    if folder.exists() and not folder.is_dir():
-        raise FarfieldError(f"{folder} is a file: name a folder for the result")
-    taken = [name for name in (PREDICTIONS, ASKED, MODEL, PAGE) if (folder / name).exists()]
-    if taken and not _is_result(folder):
-        raise FarfieldError(
-            f"{folder} holds a {taken[0]} that `adapt` did not write: name another folder"
-        )
+@dataclass(frozen=True)
+class ResultFolder:
+    path: Path
 
-
-def _is_result(folder: Path) -> bool:
-    with suppress(FarfieldError):
-        return read_description(folder / MODEL).get("about", {}).get("line") == "deploy"
-    for name, sign in _SIGNS.items():  # The model has been moved, or is damaged.
-        with suppress(OSError), (folder / name).open("rb") as stream:
-            if sign in stream.read(512):
-                return True
-    return False
-
-
-def check_answers(folder: Path, target: Inputs, labeled: Mapping[int, str], passed: str) -> None:
-    """Refuse to replace answers in to_label.csv that are not stored.
-
-    `labeled` has the labeled rows' classes, and `passed` is the digest of the labels' file.
-    """
-    if not (file := folder / ASKED).exists() or not file.stat().st_size:
-        return
-    if file_digest(file) == passed:
-        return
-    answers = [record for record in file_records(file, ()) if record["class"]]
-    finder = RowFinder(target, folder) if answers else None
-    for answer in answers:
-        assert finder is not None
-        row = finder.find(answer.get("path", ""), answer.get("row", ""), str(file))
-        if row is None or row not in labeled:
+    def check_writable(self) -> None:
+        """Refuse to replace files that `adapt` did not write."""
+        if self.path.exists() and not self.path.is_dir():
+            raise FarfieldError(f"{self.path} is a file: name a folder for the result")
+        taken = [name for name in (PREDICTIONS, ASKED, MODEL, PAGE) if (self.path / name).exists()]
+        if taken and not self._is_result():
             raise FarfieldError(
-                f"{file} holds labels that would be lost: pass it as --labels, or delete it"
+                f"{self.path} holds a {taken[0]} that `adapt` did not write: name another folder"
             )
-        if KnownClasses([labeled[row]]).find(answer["class"]) is None:
+
+    def settings(self) -> AdaptConfig:
+        """The last round's configuration."""
+        configs = RoundRecord.read(self.path).configs(self.path)
+        here = [each for each in configs if each.working_folder == Path().resolve()]
+        return replace(here[0], working_folder=Path()) if here else (configs or [AdaptConfig()])[-1]
+
+    def open_labels(self, labeling: Labeling, domains: Domains) -> LabelState:
+        """The stored labels. The domains learn in which round each of their samples came."""
+        domains.arrivals = read_arrivals(self.path, domains.target)
+        state = LabelStore(self.path, labeling).read()
+        used, waiting = sum(bool(label.name) for label in state.labels.values()), state.waiting
+        if used or waiting:
+            log.info(
+                "%d of the %d labels in %s are used again", used, used + len(waiting), self.path
+            )
+        if waiting:
+            log.info("the others belong to files that are not in the target, and stay stored")
+        if changed := [e.path for e in waiting if e.path and state.matcher.at_path_of(e)]:
             log.warning(
-                "%s says %r, but the sample's label is %r, which stands",
-                *(answer["origin"], answer["class"], labeled[row]),
+                "%d labeled files have changed, and may now hold another picture: %s. Their "
+                "labels wait for the pictures that they were given to",
+                *(len(changed), some_of(changed, 3)),
             )
+        return state
+
+    def forget(self, labeling: Labeling) -> Path | None:
+        """Start afresh, and return the table that keeps a copy of the labels."""
+        copy = LabelStore(self.path, labeling).forget()
+        (self.path / ROUND).unlink(missing_ok=True)  # No browser's unsaved labels then come back.
+        return copy
+
+    def save(self, result: "Adaptation", asking: Asking) -> list[str]:
+        """Store the result's labels, and replace all other files or none. Returns the summary."""
+        self.check_writable()
+        make_folder(self.path)
+        found, store = result.assessment, LabelStore(self.path, result.labeling)
+        asked = _asked(found, asking)
+        if result.earlier and result.earlier.path.resolve() != self.path.resolve():
+            store.adopt(LabelStore(result.earlier.path, result.labeling))
+        with store.locked():
+            with store.editing() as state:
+                state.merge(result.changes)
+                state.follow_files()
+            state = store.read()
+            self._warn_of_unlearned(state, found)
+            self._check_answers(state, result.changes)
+            record_arrivals(self.path, state.target, found.domains.arrivals)
+            record = result.record.saved_in(self.path, asking)
+            record = record.with_point(len(found.table), found.accuracy)
+            summary = [*sentences(found), *conflict_sentences(state.conflicts)]
+            samples = map(state.target.sample, asked["row"])
+            cells = [fingerprint_of(each.sha256, thumbnail_of(each)) for each in samples]
+            page = offline_page(
+                Galleries(found, state.matcher, summary, asked), state, record, self.path
+            )
+            with together(self.path) as new:
+                result.model.save(new / MODEL)
+                write_table(new / PREDICTIONS, found.predictions.reset_index())
+                write_table(new / ASKED, asked.assign(**{"class": "", "fingerprint": cells}))
+                write_text(new / PAGE, page)
+                record.write(new)
+                store.write_tables(state, new)
+            if not state.conflicts:
+                (self.path / CONFLICTS).unlink(missing_ok=True)
+        return summary
+
+    def _is_result(self) -> bool:
+        with suppress(FarfieldError):
+            return read_description(self.path / MODEL).get("about", {}).get("line") == "deploy"
+        for name, sign in _SIGNS.items():  # The model has been moved, or is damaged.
+            with suppress(OSError), (self.path / name).open("rb") as stream:
+                if sign in stream.read(512):
+                    return True
+        return False
+
+    def _warn_of_unlearned(self, state: LabelState, found: Assessment) -> None:
+        learned = {row: label.name for row, label in found.labels.items()}
+        if count := sum(e.name not in ("", learned.get(r)) for r, e in state.labels.items()):
+            log.warning(
+                "%s holds %d labels that this model did not learn from. They stay there for the "
+                "next round; in Python, pass earlier=%r",
+                *(self.path / TABLE, count, str(self.path)),
+            )
+
+    def _check_answers(self, state: LabelState, given: Sequence[Change]) -> None:
+        """Refuse to replace answers in to_label.csv that are not stored."""
+        file, entries = self.path / ASKED, state.entries
+        if any(change.source == os.path.abspath(file) for change in given):
+            return
+        for row, answer in asked_in(self.path, state).items():
+            if not answer.name:
+                continue
+            if row is None or row not in entries:
+                raise FarfieldError(
+                    f"{file} holds labels that would be lost: pass it as --labels, or delete it"
+                )
+            if state.vocabulary.known.find(answer.name) != entries[row].name:
+                log.warning(
+                    "%s says %r, but the sample's label is %r, which stands",
+                    *(answer.origin, answer.name, entries[row].name),
+                )
+
+
+def _asked(found: Assessment, asking: Asking) -> pd.DataFrame:
+    """At most a third of the unlabeled samples is drawn at random."""
+    count, check, sample = asking
+    sample = (USUAL_SAMPLE if check is None else 0) if sample is None else sample
+    most = (len(found.predictions) - len(found.table)) // 3
+    check = min(check or 0, most)
+    return suggest(found, count, check, min(sample, most - check))

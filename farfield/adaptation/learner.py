@@ -1,38 +1,41 @@
 """A learner holds the slow part of adapting, so that each fit on new labels is quick."""
 
 import logging
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from farfield.adaptation.assessment import Assessment
+from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
-from farfield.adaptation.fitting import ON_FEATURES, Fitted, fit_model, named_method
-from farfield.adaptation.labels import (
-    CHECK,
-    Label,
-    Labels,
-    folder_labels,
-    in_known_spelling,
-)
+from farfield.adaptation.fitting import ON_FEATURES, Fitter, chosen_method
 from farfield.adaptation.result import Adaptation
+from farfield.adaptation.round_record import RoundRecord
 from farfield.adaptation.suggesting import random_labels
-from farfield.adaptation.wishes import Wishes
 from farfield.core.errors import FarfieldError
 from farfield.core.lazy import Lazy
 from farfield.datasets.manifest import sorted_names
 from farfield.datasets.training_set import Head, KnownScores, TrainingSet
-from farfield.features.choosing import Backbone, Weights, backbone_name, featurizer_for
+from farfield.features.choosing import backbone_name, featurizer_for
 from farfield.features.featurizer import MAIN, Featurizer, GivenFeatures
 from farfield.features.representations import Features
-from farfield.methods.bases.few_shot import FewShotMethod
+from farfield.labels.label import CHECK, Labels, folder_labels, folders_are_classes
+from farfield.labels.matching import Matcher
+from farfield.labels.merging import Labeling
 from farfield.models.features import FeatureModel
 from farfield.networks.devices import choose_device
 from farfield.networks.training import Runtime
+from farfield.tasks.single_label import SingleLabel
+from farfield.tasks.vocabulary import Vocabulary
+from farfield.trust.copies import copy_groups
 
 log = logging.getLogger(__name__)
+
+_MOST_COMPARED_AT_ONCE = 5000  # Among more samples, only the labeled ones' copies are looked for.
 
 
 @dataclass(frozen=True)
@@ -47,52 +50,62 @@ class Described:
 class Learner:
     """The domains' views are computed in the first `fit`, and then kept."""
 
-    def __init__(
-        self, domains: Domains, method: str | FewShotMethod = "auto", backbone: Backbone = None,
-        seed: int = 0, wishes: Wishes | None = None, *, skip_unreadable: bool = False,
-        device: str = "auto", weights: Weights = None,
-    ) -> None:  # fmt: skip
-        self.domains, self.method, self.wishes = domains, named_method(method), wishes or Wishes()
-        self.backbone, self.seed, self.skip_unreadable = backbone, seed, skip_unreadable
-        self.runtime, self.weights = Runtime(choose_device(device)), weights
-        self.in_folders = folder_labels(domains.target, domains.classes)
+    def __init__(self, config: AdaptConfig) -> None:
+        self.config, self.seed, self.task = config, config.seed or 0, SingleLabel()
+        self.method, self.runtime = chosen_method(config), Runtime(choose_device(config.device))
+        self.domains = domains = Domains.open(config)
+        known = [*domains.classes, *(config.new_classes or ())]
+        self.labeling = Labeling(Matcher(domains.target), self.task, known)
+        self._copies: np.ndarray | None = None
+        self._in_folders: dict[bool, Labels] = {}
         self._unlabeled: TrainingSet | None = None  # holds the work that needs no target label
         if not self.method.reads_views and not len(domains.source):
             raise FarfieldError(f"{self.method.name} needs a source: without one, use auto")
-        if not self.method.reads_views and (self.wishes.shares or domains.teacher):
+        if not self.method.reads_views and (config.shares is not None or domains.teacher):
             log.warning(
                 "%s uses neither class shares nor a teacher: only auto does", self.method.name
             )
 
-    def fit(self, labels: Mapping[int, Label], new_classes: Iterable[str] = ()) -> Adaptation:
+    def fit(self, given: Labels) -> Adaptation:
         """A model from these labels, and from the target's class folders where there is none."""
-        named = {row: label for row, label in labels.items() if label.name}
-        spelled = in_known_spelling(self.in_folders | named, self.domains.classes, new_classes)
-        data, groups = self.training_set(spelled), self._groups(spelled)
-        fit = partial(
-            fit_model, self.method, domains=self.domains, wishes=self.wishes, groups=groups
-        )
-        fitted = fit(data, self.described.featurizer)
+        labels = self.with_folder_labels(given)
+        data = self.training_set(labels)
+        groups = self._groups(labels, len(data.classes))
+        goals = self.config.goals(self.classes_of(labels))
+        fitter = Fitter(self.method, self.task, self.domains, goals, groups)
+        fitted = fitter.fit(data, self.described.featurizer)
         if len(data.samples.views) > 1:
-            fitted.model.plain = Lazy(partial(_on_main_view, fit, data))
-        result = Adaptation(fitted, self.domains, spelled, set(named))
+            fitted.model.plain = Lazy(partial(_on_main_view, fitter, data))
+        assessment = Assessment(fitted, self.domains, labels, self._folder_labels(given), groups)
+        backbone = backbone_name(self.domains.kind, self.config.backbone)
         fitted.model.about = {
             "line": "deploy",
             "method": self.method.name,
-            "backbone": None
-            if self.domains.target.are_features
-            else backbone_name(self.domains.kind, self.backbone),
-            "calibrated": result.calibrated,
+            "backbone": None if self.domains.target.are_features else backbone,
+            "calibrated": assessment.calibrated,
             "seed": self.seed,
         }
-        return result
+        return Adaptation(assessment, self.labeling, RoundRecord.of(self.config))
+
+    def with_folder_labels(self, labels: Labels) -> Labels:
+        in_folders = self._folder_labels(labels)
+        return in_folders | {r: e for r, e in labels.items() if e.name or r not in in_folders}
+
+    def _folder_labels(self, labels: Labels) -> Labels:
+        target, known = self.domains.target, self.domains.classes
+        names = [*known, *(label.name for label in labels.values() if label.name)]
+        if (counted := folders_are_classes(target, names)) not in self._in_folders:
+            vocabulary = Vocabulary([*self.labeling.classes, *names])
+            self._in_folders[counted] = folder_labels(target, counted, vocabulary, self.task)
+        return self._in_folders[counted]
 
     @cached_property
     def described(self) -> Described:
         domains, inputs, device = self.domains, self.domains.everything, self.runtime.device
         is_target = np.arange(len(inputs)) < len(domains.target)
+        backbone, weights = map(self.config.located, (self.config.backbone, self.config.weights))
         featurizer = featurizer_for(
-            inputs, domains.kind, self.backbone, self.method.reads_views, self.weights
+            inputs, domains.kind, backbone, self.method.reads_views, weights
         )
         featurizer = featurizer.fitted(inputs, is_target, device, self.seed)
         views, causes = featurizer.read(inputs, device)
@@ -101,7 +114,7 @@ class Learner:
             message = inputs.name_unreadable(causes)
             if set(is_target[readable]) != set(is_target):
                 raise FarfieldError(message)
-            if not self.skip_unreadable:
+            if not self.config.skip_unreadable:
                 raise FarfieldError(f"{message}. Mend them, or pass --skip-unreadable")
             log.warning("left out, since %s", message)
             views = {name: _spread_out(view, readable) for name, view in views.items()}
@@ -112,21 +125,17 @@ class Learner:
     def classes_of(self, labels: Labels) -> list[str]:
         """The classes of a model from these labels. Labels that can't give one are refused."""
         training = [label.name for label in labels.values() if label.purpose != CHECK]
-        classes = sorted_names([*self.domains.classes, *training])
-        if len(classes) < 2:
-            only = (
-                f"there is only {classes[0]!r}" if classes else "give a source, classes or labels"
-            )
-            raise FarfieldError(f"two or more classes are needed, and {only}")
-        self.wishes.share_of_each(classes, self.domains.source.classes)
-        self.wishes.recall_of(classes)
+        classes = self.task.classes(self.domains.classes, training)
+        # A mistyped setting is refused before the views are computed.
+        self.config.class_shares(classes, self.domains.source.classes)
+        self.config.goals(classes)
         return classes
 
     def training_set(self, labels: Labels) -> TrainingSet:
-        # A mistyped wish is refused before the views are computed.
         domains, classes = self.domains, self.classes_of(labels)
+        labels = {row: label for row, label in labels.items() if label.name}
         training = {row: label.name for row, label in labels.items() if label.purpose != CHECK}
-        shares = self.wishes.share_of_each(classes, domains.source.classes)
+        shares = self.config.class_shares(classes, domains.source.classes)
         names = np.array([""] * len(domains.target) + domains.source.classes, object)
         names[list(training)] = list(training.values())
         rows, is_target = self.described.rows, self.described.rows < len(domains.target)
@@ -155,12 +164,36 @@ class Learner:
             heads.insert(0, KnownScores(np.r_[teacher.of_classes(classes), of_source]))
         return heads
 
-    def _groups(self, labels: Labels) -> dict[int, str]:
-        """The labeled rows that must be held out together: a group's, or else copies."""
-        return {row: label.group or self.domains.target.keys[row] for row, label in labels.items()}
+    def _groups(self, labels: Labels, classes: int) -> np.ndarray:
+        """A number for each sample of both domains, which its copies and its group share."""
+        rows, views = self.described.rows, self.described.samples.views
+        count = len(self.described.samples.features)
+        if not labels:
+            return np.arange(count)
+        copies: np.ndarray | None
+        if len(rows) > _MOST_COMPARED_AT_ONCE:
+            copies = copy_groups(views, rows, np.array(list(labels)), classes)
+        elif (copies := self._copies) is None:
+            copies = self._copies = copy_groups(views, rows, None, classes)
+        given = [
+            name
+            for part in (self.domains.target, self.domains.source)
+            for name in part.groups or [""] * len(part)
+        ]
+        for row, label in labels.items():
+            given[row] = label.group or given[row]
+        return _joined(rows, copies, np.array(given))
 
 
-def _on_main_view(fit: "partial[Fitted]", data: TrainingSet) -> FeatureModel:
+def _joined(rows: np.ndarray, copies: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Samples are of one group if they are copies, or if the user gave them one group's name."""
+    named, count = np.flatnonzero(names != ""), len(names)
+    hubs = count + np.r_[copies, count + pd.factorize(names[named])[0]]
+    links = coo_array((np.ones(len(hubs)), (np.r_[rows, named], hubs)), (3 * count,) * 2)
+    return connected_components(links, directed=False)[1][:count]
+
+
+def _on_main_view(fitter: Fitter, data: TrainingSet) -> FeatureModel:
     """The model for inputs that are `farfield.embed`'s features."""
     features = data.samples.features
     plain = replace(data, samples=Features(features))
@@ -170,7 +203,7 @@ def _on_main_view(fit: "partial[Fitted]", data: TrainingSet) -> FeatureModel:
         for head in data.prelearned()
         if isinstance(head, KnownScores) or data.is_target.all()
     ]
-    return fit(plain, GivenFeatures(features.shape[1])).model
+    return fitter.fit(plain, GivenFeatures(features.shape[1])).model
 
 
 def _spread_out(view: np.ndarray, readable: np.ndarray) -> np.ndarray:

@@ -1,39 +1,25 @@
 """What `adapt` returns."""
 
-import logging
-import os
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.special import entr
 
-from farfield.adaptation.arrivals import record_arrivals
 from farfield.adaptation.assessment import Assessment
-from farfield.adaptation.domains import Domains
-from farfield.adaptation.fitting import Fitted
-from farfield.adaptation.folder import MODEL, PAGE, PREDICTIONS, check_answers, check_destination
-from farfield.adaptation.keeping import Round, match_entries
-from farfield.adaptation.label_tables import ASKED, GivenLabels
-from farfield.adaptation.labels import CHECK, SAMPLE, TRAIN, Labels
-from farfield.adaptation.memory import Memory
-from farfield.adaptation.page import Showcase, offline_page
-from farfield.adaptation.store import TABLE, LabelStore
-from farfield.adaptation.suggesting import likely_members, most_instructive, random_sample
-from farfield.adaptation.summary import sentences
-from farfield.core.errors import FarfieldError
-from farfield.core.files import make_folder, together, write_text
-from farfield.core.tables import write_table
+from farfield.adaptation.folder import ResultFolder
+from farfield.adaptation.round_record import Asking, RoundRecord
+from farfield.adaptation.suggesting import suggest
+from farfield.adaptation.summary import conflict_sentences, sentences
+from farfield.labels.label import CHECK, SAMPLE, TRAIN, Change
+from farfield.labels.merging import Conflict, Labeling
 from farfield.models.base import Model, PathName
-
-log = logging.getLogger(__name__)
-USUAL_SAMPLE = 30
+from farfield.trust.accuracy import Accuracy
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Adaptation:
     """A model for the target, its predictions, and how far to trust them.
 
@@ -75,38 +61,58 @@ class Adaptation:
     (1.0, 0.84)
     """
 
-    def __init__(self, fitted: Fitted, domains: Domains, labels: Labels, stated: set[int]) -> None:
-        self._fitted, self._domains, self._labels, data = fitted, domains, labels, fitted.data
-        self._rows = rows = data.rows[data.is_target]
-        self._round = Round(GivenLabels({row: labels[row] for row in stated}))
-        self._working_folder = os.getcwd()
-        self._memory = Memory()  # what this round adds to its folder's
-        self.model: Model = fitted.model
-        self.method = fitted.method.name
-        self.reason = "it is the default" if fitted.method.reads_views else "it was asked for"
-        self.predictions = fitted.model.answers(data.samples.views, rows)
-        self.predictions.insert(0, "path", [domains.target.names[row] for row in rows])
-        self.predictions.insert(0, "row", rows)
-        shares = self.predictions["class"].value_counts(normalize=True)
-        self.class_shares = {name: float(shares.get(name, 0)) for name in data.classes}
-        self._found = Assessment(fitted, domains, labels, self.predictions)
-        self.accuracy, self.calibrated = self._found.accuracy, self._found.calibrated
+    # These fields are private: they are what a `ResultFolder` needs to save the result.
+    assessment: Assessment
+    labeling: Labeling
+    record: RoundRecord
+    changes: Sequence[Change] = ()  # the given labels, which are not yet stored
+    earlier: ResultFolder | None = None
+    conflicts: Sequence[Conflict] = ()
 
     @cached_property
-    def summary(self) -> list[str]:
-        return sentences(self._found)
+    def predictions(self) -> pd.DataFrame:
+        return self.assessment.predictions.reset_index()
+
+    @property
+    def model(self) -> Model:
+        return self.assessment.fitted.model
+
+    @property
+    def method(self) -> str:
+        return self.assessment.fitted.method.name
+
+    @property
+    def reason(self) -> str:
+        return "it is the default" if self.method == "auto" else "it was asked for"
+
+    @property
+    def calibrated(self) -> bool:
+        return self.assessment.calibrated
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        return self.assessment.accuracy
 
     @property
     def per_class(self) -> pd.DataFrame:
-        return self._found.per_class
+        return self.assessment.per_class
 
     @property
     def confusion(self) -> pd.DataFrame:
-        return self._found.confusion
+        return self.assessment.confusion
 
     @property
     def mistakes(self) -> pd.DataFrame:
-        return self._found.mistakes
+        return self.assessment.mistakes
+
+    @property
+    def class_shares(self) -> dict[str, float]:
+        shares = self.assessment.predictions["class"].value_counts(normalize=True)
+        return {name: float(shares.get(name, 0)) for name in self.model.classes}
+
+    @cached_property
+    def summary(self) -> list[str]:
+        return [*sentences(self.assessment), *conflict_sentences(self.conflicts)]
 
     def __repr__(self) -> str:
         return "\n".join(self.summary)
@@ -129,59 +135,15 @@ class Adaptation:
         pandas.DataFrame
             `row`, `path` and `purpose`. With a `class` column added, it serves as `labels`.
         """
-        return self._suggest(count, check, sample)
-
-    def _suggest(
-        self, count: int | None, check: int, sample: int, skipped: Collection[int] = ()
-    ) -> pd.DataFrame:
-        data, table = self._fitted.data, self._found.table
-        if min(count or 0, check, sample) < 0:
-            raise FarfieldError("to_label: the counts must not be negative")
-        labeled = np.searchsorted(self._rows, table.index)
-        arrivals, measured = self._domains.arrivals[self._rows], labeled[table["counted"]]
-        labeled = np.r_[labeled, np.flatnonzero(np.isin(self._rows, list(skipped)))]
-        drawn = random_sample(arrivals, measured, labeled, check + sample, data.seed)
-        picks = self._picks(np.setdiff1d(np.arange(len(self._rows)), np.r_[labeled, drawn]), count)
-        purposes = [TRAIN] * len(picks) + ([CHECK] * check + [SAMPLE] * sample)[: len(drawn)]
-        asked = self.predictions.loc[np.r_[picks, drawn].astype(int), ["row", "path"]]
-        return asked.reset_index(drop=True).assign(purpose=purposes)
-
-    def _picks(self, candidates: np.ndarray, count: int | None) -> np.ndarray:
-        data, likely = self._fitted.data, np.zeros(0, int)
-        for name, missing in self._fitted.promises.missing.items():
-            if name:  # About half of them will turn out to be of another class.
-                scores = self.predictions[f"score_{name}"].to_numpy()
-                likely = np.r_[likely, likely_members(scores, candidates, 2 * missing, data.seed)]
-                candidates = np.setdiff1d(candidates, likely)
-        size = 3 * len(data.classes) if count is None else max(0, count - len(likely))
-        scores = self.predictions[[f"score_{name}" for name in data.classes]].to_numpy()
-        # A model is sure of some of its errors too, so no sample's doubt counts as nothing.
-        doubts = entr(scores).sum(1)
-        doubts += 0.25 * doubts.mean()
-        picks = most_instructive(data, doubts, candidates, size)
-        return np.r_[likely[:count], picks]
-
-    def _showcase(self, asked: pd.DataFrame) -> Showcase:
-        return Showcase(self._found, self.summary, asked)
-
-    def _remember(self, folder: Path, asking: list[int | None]) -> Memory:
-        own, labels = self._memory, self._labels.values()
-        memory = own if own.places else Memory.read(folder)  # The desk has the folder's own.
-        memory.call, memory.asking, here = own.call, asking, self._working_folder
-        memory.labels_file, memory.is_stage = own.labels_file, own.is_stage
-        memory.places = [here]
-        with suppress(ValueError):  # On Windows, no relative path leads to another drive.
-            memory.places.insert(0, os.path.relpath(here, folder))
-        memory.last_table = self._round.given.digest or memory.last_table
-        added = [label.name for label in labels if label.name not in self._domains.classes]
-        memory.added = [name for name in memory.added if name in added]
-        memory.note(added, len(labels), self.accuracy)
-        return memory
+        return suggest(self.assessment, count, check, sample)
 
     def save(
-        self, folder: PathName, count: int | None = None, check: int | None = None,
+        self,
+        folder: PathName,
+        count: int | None = None,
+        check: int | None = None,
         sample: int | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         """Write predictions.csv, to_label.csv, model.safetensors and index.html: all, or none.
 
         Parameters
@@ -192,44 +154,16 @@ class Adaptation:
             As in `to_label`. With neither `check` nor `sample`, the sample is 30. At most a third
             of the unlabeled samples is drawn at random.
         """
-        folder, target = Path(folder).expanduser(), self._domains.target
-        check_destination(folder)
-        make_folder(folder)
-        asking = [count, check, sample]
-        sample = (USUAL_SAMPLE if check is None else 0) if sample is None else sample
-        most = (len(self._rows) - len(self._found.table)) // 3
-        check = min(check or 0, most)
-        asked, store = self.to_label(count, check, min(sample, most - check)), LabelStore(folder)
-        with store.lock:
-            self._round.record(store, target, self._labels, set(self._rows))
-            held = match_entries(store.current(), target)
-            if unused := held.keys() - self._labels.keys():
-                log.warning(
-                    "%s holds %d labels of this target that this model did not learn from. They "
-                    "stay there for the next round; in Python, pass earlier=%r",
-                    *(store.table, len(unused), str(folder)),
-                )
-            names = {row: each.name for row, each in (self._labels | held).items()}
-            check_answers(folder, target, names, self._round.given.digest)
-            record_arrivals(folder, target, self._domains.arrivals)
-            with together(folder) as new:
-                self.model.save(new / MODEL)
-                write_table(new / PREDICTIONS, self.predictions)
-                write_table(new / ASKED, asked.assign(**{"class": ""}))
-                (memory := self._remember(folder, asking)).write(new)
-                page = offline_page(self._showcase(asked), self._labels, memory, folder)
-                write_text(new / PAGE, page)
-                if store.history.exists():
-                    store.write_table(new / TABLE)
+        ResultFolder(Path(folder).expanduser()).save(self, Asking(count, check, sample))
 
     def metrics(self) -> dict[str, Any]:
         """The main figures, with shares in percent, as the stage `deploy` reports them."""
-        found, purposes = self.accuracy, self._found.table["purpose"]
+        found, purposes = self.accuracy, self.assessment.table["purpose"]
         figures = {
             "mean_score": self.predictions["score"].mean(),
             "unfamiliar": (self.predictions["unfamiliar"] > 0.5).mean(),
         }
-        if found and (largest := self._found.largest_class):
+        if found and (largest := self.assessment.largest_class):
             figures |= {"accuracy": found.value, "accuracy_low": found.low}
             figures |= {"accuracy_high": found.high, "largest_class": largest[1]}
             figures |= {"lowest_recall": self.per_class["recall"].min()}
@@ -237,7 +171,7 @@ class Adaptation:
             figures["review"] = self.predictions["review"].mean()
         return {
             "method": self.method,
-            "samples": len(self._rows),
+            "samples": len(self.predictions),
             **{f"{each}_labels": int((purposes == each).sum()) for each in (TRAIN, CHECK, SAMPLE)},
             "calibrated": self.calibrated,
             "accuracy": None,

@@ -20,13 +20,13 @@ from farfield.datasets.manifest import one_spelling
 log = logging.getLogger(__name__)
 
 
-def open_sources(given: Any, kind: str = "images", known: Collection[str] = ()) -> Inputs:
+def open_sources(given: Any, kind: str, known: Collection[str], base: Path) -> Inputs:
     """All the sources' labeled samples as one set, with one spelling for each class.
 
     `known` are the classes that the user has named.
     """
     several = isinstance(given, list | tuple) and not _is_pair(given)
-    parts = [_open_one(source, kind, known) for source in (given if several else [given])]
+    parts = [_open_one(source, kind, known, base) for source in (given if several else [given])]
     if (
         len({part.items.shape[1] if isinstance(part.items, np.ndarray) else 0 for part in parts})
         != 1
@@ -75,13 +75,13 @@ def _is_label(value: Any) -> bool:
     return tags or value is None or np.isscalar(value) or getattr(value, "ndim", None) == 0
 
 
-def _open_one(given: Any, kind: str, known: Collection[str]) -> Inputs:
+def _open_one(given: Any, kind: str, known: Collection[str], base: Path) -> Inputs:
     if isinstance(given, list | tuple) and _is_pair(given):
-        source = with_classes(open_inputs(given[0], kind), given[1])
-    elif isinstance(given, str | os.PathLike) and not os.path.exists(os.path.expanduser(given)):
+        source = with_classes(open_inputs(given[0], kind, base=base), given[1])
+    elif isinstance(given, str | os.PathLike) and not (base / Path(given).expanduser()).exists():
         raise FarfieldError(f"source: {given} does not exist")
     else:
-        source = open_inputs(given, kind, known)
+        source = open_inputs(given, kind, known, base)
     shown = given if isinstance(given, str | os.PathLike) else "one in memory"
     if source.classes_are_folders and source.root:
         folders = {os.path.dirname(str(file)) for file in source.items}

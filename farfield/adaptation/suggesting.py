@@ -1,15 +1,19 @@
 """Which target samples to label next."""
 
 import warnings
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 from sklearn.cluster import KMeans
 
-from farfield.adaptation.labels import CHECK, SAMPLE, TRAIN
+from farfield.adaptation.assessment import Assessment
+from farfield.core.errors import FarfieldError
 from farfield.core.linear import unit_length
 from farfield.core.seeding import derive_seed, random_stream
 from farfield.datasets.training_set import TrainingSet
+from farfield.labels.label import CHECK, SAMPLE, TRAIN
 from farfield.methods.auto import view_space
 from farfield.shallow.neighbours import at_most
 
@@ -18,6 +22,38 @@ _FEW_CHOSEN = 0.1  # of the target: so few move its accuracy by much less than a
 _MOST_ANSWERED = (
     0.8  # of the draw: a user may skip some, but labels with more gaps are another draw
 )
+
+
+def suggest(
+    found: Assessment, count: int | None, check: int, sample: int, passed: Collection[int] = ()
+) -> pd.DataFrame:
+    """As `Adaptation.to_label`. The rows that the user has `passed` over are not suggested."""
+    if min(count or 0, check, sample) < 0:
+        raise FarfieldError("to_label: the counts must not be negative")
+    rows, table = found.predictions.index.to_numpy(), found.table
+    measured = np.searchsorted(rows, table.index[table["counted"]])
+    taken = np.flatnonzero(np.isin(rows, [*found.labels, *passed]))
+    arrivals, seed = found.domains.arrivals[rows], found.fitted.data.seed
+    drawn = random_sample(arrivals, measured, taken, check + sample, seed)
+    picks = _picks(found, np.setdiff1d(np.arange(len(rows)), np.r_[taken, drawn]), count)
+    purposes = [TRAIN] * len(picks) + ([CHECK] * check + [SAMPLE] * sample)[: len(drawn)]
+    asked = found.predictions.iloc[np.r_[picks, drawn].astype(int)]
+    return asked[["path"]].reset_index().assign(purpose=purposes)
+
+
+def _picks(found: Assessment, candidates: np.ndarray, count: int | None) -> np.ndarray:
+    data, likely = found.fitted.data, np.zeros(0, int)
+    for name, missing in found.fitted.threshold_fit.missing.items():
+        if name:  # About half of them will turn out to be of another class.
+            scores = found.predictions[f"score_{name}"].to_numpy()
+            likely = np.r_[likely, likely_members(scores, candidates, 2 * missing, data.seed)]
+            candidates = np.setdiff1d(candidates, likely)
+    size = 3 * len(data.classes) if count is None else max(0, count - len(likely))
+    scores = found.predictions[[f"score_{name}" for name in data.classes]].to_numpy()
+    # A model is sure of some of its errors too, so no sample's doubt counts as nothing.
+    doubts = entr(scores).sum(1)
+    doubts += 0.25 * doubts.mean()
+    return np.r_[likely[:count], most_instructive(data, doubts, candidates, size)]
 
 
 def _random_order(count: int, seed: int) -> np.ndarray:

@@ -1,13 +1,14 @@
 """A result in plain sentences: what the user has, how far to trust it, and what to do next."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from farfield.adaptation.assessment import Assessment
-from farfield.adaptation.labels import CHECK
 from farfield.core.errors import some_of
+from farfield.labels.label import CHECK
+from farfield.labels.merging import Conflict
 from farfield.shallow.views import ViewProbe
 from farfield.trust.accuracy import Accuracy
 from farfield.trust.thresholds import NEVER
@@ -17,8 +18,20 @@ _MOST_CLASSES_LISTED = 6
 
 
 def sentences(found: Assessment) -> list[str]:
-    parts = _made_of, _accuracy, _classes, _promises, _warnings, _scores
+    parts = _made_of, _accuracy, _classes, _goals, _warnings, _scores
     return [sentence for part in parts for sentence in part(found)]
+
+
+def conflict_sentences(conflicts: Sequence[Conflict]) -> list[str]:
+    shown = [
+        f"{each.stored.path or f'row {each.row}'} stays {each.stored.name or 'unlabeled'}, and "
+        f"does not become {each.name or 'unlabeled'}"
+        for each in conflicts
+    ]
+    return [
+        f"Labels in conflict with a newer change: {len(shown)} ({some_of(shown, 3)}). Decide them "
+        "at the desk, or edit label_conflicts.csv and give it to --labels."
+    ] * bool(shown)
 
 
 def headline(found: Assessment) -> str:
@@ -105,18 +118,15 @@ def _classes(found: Assessment) -> Iterator[str]:
         yield f"No random label is of these classes, so their recall is unknown: {some_of(unseen)}."
 
 
-def _promises(found: Assessment) -> Iterator[str]:
-    promises, counted, thresholds = (
-        found.fitted.promises,
-        found.counted,
-        found.fitted.model.thresholds,
-    )
+def _goals(found: Assessment) -> Iterator[str]:
+    fit, counted = found.fitted.threshold_fit, found.counted
+    goals, thresholds = fit.goals, fit.thresholds
     rough = " It rests on labels that were not drawn at random, so take it as a guess."
     uncounted = " Check labels don't count for it." * bool((counted["purpose"] == CHECK).any())
-    for name, share in promises.recall.items():
+    for name, share in goals.recall.items():
         assert thresholds is not None
         least = min(0.5, thresholds.claims[found.classes.index(name)])
-        if missing := promises.missing.get(name):
+        if missing := fit.missing.get(name):
             yield (
                 f"A recall of {share:.0%} for {name!r} can't be promised yet. It needs {missing} "
                 f"more labels of {name!r}, and the suggestions include likely ones.{uncounted}"
@@ -127,7 +137,7 @@ def _promises(found: Assessment) -> Iterator[str]:
         said = (
             f"For a recall of {share:.0%}, {name!r} is given from a score of "
             f"{least:.2g}. That holds on average, "
-            "not in each batch." + rough * (name in promises.rough)
+            "not in each batch." + rough * (name in fit.not_random)
         )
         others = counted[counted["class"] != name]
         if cost := found.share(others["predicted"] == name):
@@ -138,11 +148,11 @@ def _promises(found: Assessment) -> Iterator[str]:
                 f"{usual.value:.0%} without the threshold."
             )
         yield said
-    if promises.accuracy is None or thresholds is None:
+    if goals.accuracy is None or thresholds is None:
         return
     marked = found.predictions["review"]
-    start = f"For {promises.accuracy:.0%} accuracy"
-    if missing := promises.missing.get(""):
+    start = f"For {goals.accuracy:.0%} accuracy"
+    if missing := fit.missing.get(""):
         yield (
             f"{start}, {missing} more sample labels are needed.{uncounted} "
             "Until then, review everything."
@@ -152,7 +162,7 @@ def _promises(found: Assessment) -> Iterator[str]:
     else:
         yield (
             f"{start} among the rest, {marked.sum():,} answers ({marked.mean():.0%}) are marked "
-            "for review. That holds on average, not in each batch." + rough * ("" in promises.rough)
+            "for review. That holds on average, not in each batch." + rough * ("" in fit.not_random)
         )
 
 

@@ -15,7 +15,6 @@ from PIL import Image
 from scipy.special import log_softmax
 from torch import nn
 
-from farfield.adaptation.finding import RowFinder
 from farfield.core.errors import FarfieldError, some_of
 from farfield.core.parallel import progress
 from farfield.datasets.arrays import as_array
@@ -25,6 +24,7 @@ from farfield.datasets.images import read_picture
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.listings import read_any_rows
 from farfield.datasets.manifest import name_key
+from farfield.labels.finding import RowFinder
 from farfield.networks.devices import choose_device
 from farfield.networks.outside import fetch_classifier, module_classifier
 

@@ -25,6 +25,11 @@ class UnfitDataError(FarfieldError):
     """The data is sound but can't serve this experiment. Others may still run."""
 
 
+class LaterVersionError(FarfieldError):
+    def __init__(self, file: object) -> None:
+        super().__init__(f"a later Farfield wrote {file}: upgrade Farfield")
+
+
 class OutOfMemory(MemoryError):
     """The message names what did not fit, and the remedy."""
 

@@ -29,6 +29,7 @@ from farfield.datasets.folders import as_stored, find_files, printable
 from farfield.datasets.layouts import read_class_folders
 from farfield.datasets.listings import read_rows
 from farfield.datasets.manifest import NO_CLASS, is_unlabeled, name_key
+from farfield.datasets.samples import Picture, Sample
 from farfield.datasets.unpacked import unpacked
 
 
@@ -41,6 +42,7 @@ class Inputs:
     classes_are_folders: bool = False
     columns: list[str] | None = None  # the features' names, if they came in a DataFrame
     index: pd.Index | None = None  # of the Series or DataFrame that the samples came in
+    groups: list[str] | None = None  # from a table's column
 
     def __len__(self) -> int:
         return len(self.items)
@@ -53,6 +55,10 @@ class Inputs:
     def keys(self) -> list[str]:
         return content_keys(self.items)
 
+    def sample(self, row: int) -> Sample:
+        group = self.groups[row] if self.groups else ""
+        return Sample(self.keys[row], self.items[row], self.names[row], group)
+
     def pick(self, rows: np.ndarray) -> "Inputs":
         items = (
             self.items[rows]
@@ -60,7 +66,8 @@ class Inputs:
             else [self.items[r] for r in rows]
         )
         names, classes = ([values[row] for row in rows] for values in (self.names, self.classes))
-        return replace(self, items=items, names=names, classes=classes, index=None)
+        groups = self.groups and [self.groups[row] for row in rows]
+        return replace(self, items=items, names=names, classes=classes, index=None, groups=groups)
 
     def with_columns(self, columns: list[str] | None) -> "Inputs":
         """Named features in this order. Names that have nothing in common go by their places."""
@@ -92,15 +99,22 @@ def join_inputs(parts: Sequence[Inputs]) -> Inputs:
         else [item for part in parts for item in part.items]
     )
     names = [name for part in parts for name in part.names]
-    return Inputs(items, names, [name for part in parts for name in part.classes], columns=columns)
+    classes = [name for part in parts for name in part.classes]
+    groups = [name for part in parts for name in part.groups or [""] * len(part)]
+    return Inputs(items, names, classes, columns=columns, groups=groups)
 
 
-def open_inputs(given: Any, kind: str = "images", known: Collection[str] = ()) -> Inputs:
-    """`known` are class names, which tell class folders from other folders."""
+def open_inputs(
+    given: Any, kind: str = "images", known: Collection[str] = (), base: Path = Path()
+) -> Inputs:
+    """`known` are class names, which tell class folders from other folders.
+
+    Relative paths start at `base`, and are shown as they were given.
+    """
     if isinstance(given, Inputs):
         return given
     if isinstance(given, str | os.PathLike):
-        return _open_path(Path(given).expanduser(), kind, known)
+        return _open_path(Path(given).expanduser(), kind, known, base)
     if isinstance(given, pd.DataFrame):
         return replace(_open_frame(given, kind, known), index=given.index)
     if isinstance(given, pd.Series):
@@ -114,21 +128,23 @@ def open_inputs(given: Any, kind: str = "images", known: Collection[str] = ()) -
         given = [array] if is_one_image(given, array) else array
     if not isinstance(given, Iterable):
         raise FarfieldError(f"expected a folder, a table, images or features, not {given!r}")
-    return _open_items(list(given), kind)
+    return _open_items(list(given), kind, base)
 
 
 def _open_frame(frame: pd.DataFrame, kind: str, known: Collection[str]) -> Inputs:
     if "path" not in frame:
         return replace(_features(frame), columns=list(map(str, frame.columns)))
     classes = frame["class"] if "class" in frame else [None] * len(frame)
-    return with_classes(_open_items(list(frame["path"]), kind), classes, known)
+    groups = list(map(cell_text, frame["group"])) if "group" in frame else None
+    inputs = replace(_open_items(list(frame["path"]), kind), groups=groups)
+    return with_classes(inputs, classes, known)
 
 
-def _open_items(given: list, kind: str) -> Inputs:
+def _open_items(given: list, kind: str, base: Path = Path()) -> Inputs:
     is_array = given and not isinstance(given[0], str | os.PathLike | Image.Image)
     if is_array and as_array(given[0]).ndim == 1:
         return _features(list(map(as_array, given)))
-    parts = [_open_item(item, kind) for item in given]
+    parts = [_open_item(item, kind, base) for item in given]
     if len(parts) == 1 and parts[0].are_features:
         return parts[0]
     items = [picture for part in parts for picture in part.items]
@@ -173,9 +189,9 @@ def _features(values: Any) -> Inputs:
     return Inputs(values, [""] * len(values), [NO_CLASS] * len(values))
 
 
-def _open_item(item: Any, kind: str) -> Inputs:
+def _open_item(item: Any, kind: str, base: Path) -> Inputs:
     if isinstance(item, str | os.PathLike):
-        return _open_path(Path(item), kind, ())
+        return _open_path(Path(item), kind, (), base)
     return Inputs([item if isinstance(item, Image.Image) else as_pixels(item)], [""], [NO_CLASS])
 
 
@@ -183,21 +199,21 @@ def _is_listing(path: Path) -> bool:
     return is_archive(path) or path.suffix.lower() in (".csv", ".tsv", ".txt")
 
 
-def _open_path(path: Path, kind: str, known: Collection[str]) -> Inputs:
-    if path.is_dir():
-        return _open_folder(path, path, kind, known)
+def _open_path(shown: Path, kind: str, known: Collection[str], base: Path) -> Inputs:
+    if (path := base / shown).is_dir():
+        return _open_folder(path, shown, kind, known)
     if path.suffix.lower() == ".npy" and path.is_file():
         try:
             return open_inputs(np.load(path, allow_pickle=False))
         except (OSError, ValueError, EOFError) as error:
             raise FarfieldError(f"{path} can't be read: {error}") from error
     if not _is_listing(path):
-        return Inputs([path], [printable(path)], [NO_CLASS], path.parent)
+        return Inputs([path], [printable(shown)], [NO_CLASS], path.parent)
     if not path.exists():
         raise FarfieldError(f"{path} does not exist")
     if is_archive(path):
         return _open_folder(unpacked(path, kind, user_cache() / "archives"), path, kind, known)
-    return _open_table(path, known)
+    return _open_table(path, known, base)
 
 
 def _open_folder(folder: Path, shown: Path, kind: str, known: Collection[str]) -> Inputs:
@@ -209,12 +225,13 @@ def _open_folder(folder: Path, shown: Path, kind: str, known: Collection[str]) -
         folders: NO_CLASS if is_unlabeled(name) else printable(name)
         for folders, name in found.items()
     }
-    names = [printable(shown / file if shown == folder else file) for file in files]
+    start = Path() if is_archive(shown) and shown.name != folder.name else shown
+    names = [printable(start / file) for file in files]
     classes = [named[file.parts[:-1]] for file in files]
     return Inputs([folder / file for file in files], names, classes, folder, True)
 
 
-def _open_table(path: Path, known: Collection[str]) -> Inputs:
+def _open_table(path: Path, known: Collection[str], base: Path) -> Inputs:
     header, rows = read_rows(path, ["path"])
     names = [cells[header.index("path")].replace("\\", "/") for _, cells in rows]
     if empty := [str(line) for (line, _), name in zip(rows, names, strict=True) if not name]:
@@ -224,12 +241,13 @@ def _open_table(path: Path, known: Collection[str]) -> Inputs:
         cells = [cells[header.index("class")] for _, cells in rows]
         classes = read_classes(path, cells, [*folders_named(names, cells), *known])
     # Paths start at the table's folder, at the one above it, or where the command runs.
-    bases = path.parent, path.absolute().parent.parent, Path()
+    bases = path.parent, path.absolute().parent.parent, base
     sample = names[:: len(names) // 100 + 1]
-    found = {base: sum(os.path.exists(base / name) for name in sample) for base in bases}
+    found = {start: sum(os.path.exists(start / name) for name in sample) for start in bases}
     root = max(found, key=found.__getitem__)
     if len(names) > 1000 and not found[root]:
         raise FarfieldError(f"{path}: its files do not exist, such as {root / names[0]}")
     names = [name if name.isascii() else as_stored(root, name) for name in names]
     listed = _one_class_each(Inputs([], names, classes, root), path)
-    return replace(listed, items=[root / name for name in names])
+    groups = [cells[header.index("group")] for _, cells in rows] if "group" in header else None
+    return replace(listed, items=[root / name for name in names], groups=groups)

@@ -8,7 +8,6 @@ import threading
 import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +25,11 @@ from starlette.responses import (
 )
 from starlette.routing import Route
 
-from farfield.adaptation.labels import Label, read_purpose
-from farfield.adaptation.page import SMALL, render_page
+from farfield.adaptation.galleries import SMALL
 from farfield.core.errors import FarfieldError
-from farfield.desk.sitting import Sitting
+from farfield.desk.session import RefusedError, Session
+from farfield.labels.label import Change, read_purpose
+from farfield.pages.rendering import render_page
 
 USUAL_PORT = 8765  # A browser keeps unsent labels by the address, so a restart should reuse it.
 _LOOPBACK = "127.0.0.1", "localhost", "::1"
@@ -46,8 +46,8 @@ _HEADERS = {
 class Desk:
     """Each method named `get_<name>` or `post_<name>` answers the path /<key>/<name>."""
 
-    def __init__(self, sitting: Sitting, scratch: Path, stop: Callable[[], None]) -> None:
-        self.sitting, self.scratch, self.stop = sitting, scratch, stop
+    def __init__(self, session: Session, scratch: Path, stop: Callable[[], None]) -> None:
+        self.session, self.scratch, self.stop = session, scratch, stop
         self.key, self._converting = secrets.token_urlsafe(18), threading.Lock()
         paths = "/{key}/", "/{key}/{name}", "/{key}/{name}/{number:int}"
         self.app = Starlette(
@@ -68,25 +68,29 @@ class Desk:
         try:
             given = await request.json() if request.method == "POST" else request
             response = await run_in_threadpool(getattr(self, name), given)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            cause = str(error) if isinstance(error, FarfieldError) else "the request is malformed"
-            response = PlainTextResponse(cause, 400)
+        except (FarfieldError, OSError) as error:
+            # The page keeps its labels, and sends them again, unless the desk refuses them.
+            response = PlainTextResponse(
+                str(error), 400 if isinstance(error, RefusedError) else 503
+            )
+        except (ValueError, KeyError, TypeError, AttributeError):
+            response = PlainTextResponse("the request is malformed", 400)
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
     def get_page(self, request: Request) -> Response:
-        return HTMLResponse(render_page({"live": True, "state": self.sitting.state()}))
+        return HTMLResponse(render_page({"live": True, "state": self.session.state()}))
 
     def get_state(self, request: Request) -> Response:
-        if int(request.query_params.get("after", -1)) == self.sitting.version:
+        if int(request.query_params.get("after", -1)) == self.session.version:
             return Response(status_code=204)
-        return JSONResponse(self.sitting.state())
+        return JSONResponse(self.session.state())
 
     def get_gallery(self, request: Request) -> Response:
-        shown, name = self.sitting.shown, request.query_params["name"]
+        shown, name = self.session.shown, request.query_params["name"]
         start, size = (max(0, int(request.query_params[key])) for key in ("start", "size"))
-        rows = shown.rows(name, self.sitting.learner.in_folders | self.sitting.labels)
+        rows = shown.rows(name, self.session.labels)
         items = [shown.item(row, name) for row in rows[start : start + min(size, _MOST_TILES)]]
         return JSONResponse({"total": len(rows), "items": items})
 
@@ -112,56 +116,65 @@ class Desk:
         return FileResponse(playable, media_type="video/webm")
 
     def _number(self, request: Request) -> int:
-        domains, number = self.sitting.domains, request.path_params["number"]
+        domains, number = self.session.domains, request.path_params["number"]
         if number >= len(domains.target) + len(domains.source):
             raise HTTPException(404)
         return number
 
     def _file(self, request: Request) -> Path:
-        if not (file := self.sitting.shown.file(self._number(request))) or not file.is_file():
+        file = self.session.domains.sample(self._number(request)).file
+        if not file or not file.is_file():
             raise HTTPException(404)
         return file
 
     def _picture(self, request: Request, size: int, kind: str) -> Response:
-        if not (picture := self.sitting.shown.picture(self._number(request), size, kind)):
+        if not (picture := self.session.shown.picture(self._number(request), size, kind)):
             raise HTTPException(404)
         return Response(
             picture, 200, {"Cache-Control": "private, max-age=3600"}, f"image/{kind.lower()}"
         )
 
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        return {self.sitting.shown.key(row): row for row in range(len(self.sitting.domains.target))}
-
     def post_labels(self, given: list[dict[str, Any]]) -> Response:
-        """A label that waited in the browser may be of a file that has since left the target."""
-        changes = {}
-        for each in sorted(given, key=lambda each: each.get("time", 0)):
-            if (row := self._rows.get(each["key"])) is not None:
-                purpose = read_purpose(each["purpose"], "the label")
-                changes[row] = Label(each["class"].strip(), purpose, new=True)
-        self.sitting.change(changes)
-        return JSONResponse(self.sitting.state())
+        """When this answers, each change is on the disk or is listed as refused."""
+        matcher = self.session.learner.labeling.matcher
+        changes = [
+            Change(
+                each["class"].strip(),
+                read_purpose(each["purpose"], "the label"),
+                row=matcher.row_of_key(each["key"]),
+                path=str(each["path"]),
+                sha256=each["key"].partition(" ")[0],
+                base=tuple(map(str, each["base"])),
+                revision=int(each["revision"]),
+                id=str(each["id"]),
+                source="the desk",
+                origin="the label",
+                is_new_class=True,
+            )
+            for each in given
+        ]
+        refused = self.session.change(changes)
+        return JSONResponse(self.session.state() | {"refused": refused})
 
     def post_rename(self, given: dict[str, str]) -> Response:
-        self.sitting.rename(given["from"], given["to"].strip())
-        return JSONResponse(self.sitting.state())
+        self.session.rename(given["from"], given["to"].strip())
+        return JSONResponse(self.session.state())
 
     def post_skip(self, given: dict[str, int]) -> Response:
-        self.sitting.skip(int(given["row"]))
+        self.session.skip(int(given["row"]))
         return Response(status_code=204)
 
     def post_finish(self, given: object) -> Response:
-        summary = self.sitting.finish()
+        summary = self.session.finish()
         self.stop()
-        return JSONResponse([f"The files in {self.sitting.folder} are up to date.", *summary])
+        return JSONResponse([f"The files in {self.session.folder.path} are up to date.", *summary])
 
 
 def serve(folder: Path, port: int | None = None, browser: bool = True) -> list[str]:
     """Run the desk until the user finishes or interrupts it, and return the result's summary."""
     with _listen(port) as listener, tempfile.TemporaryDirectory() as scratch:
-        sitting = Sitting(folder)
-        desk = Desk(sitting, Path(scratch), lambda: setattr(server, "should_exit", True))
+        session = Session(folder)
+        desk = Desk(session, Path(scratch), lambda: setattr(server, "should_exit", True))
         server = uvicorn.Server(
             uvicorn.Config(desk.app, log_level="warning", timeout_graceful_shutdown=2)
         )
@@ -173,7 +186,7 @@ def serve(folder: Path, port: int | None = None, browser: bool = True) -> list[s
             if browser:
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
             server.run([listener])
-        return sitting.finish()
+        return session.finish()
 
 
 def _listen(port: int | None) -> socket.socket:

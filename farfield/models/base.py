@@ -155,15 +155,8 @@ class Model(ABC):
         inputs = open_inputs(files, self.kind)
         return joined_table(inputs, self.predictor(inputs).batches(inputs))
 
-    def _table(
-        self, scores: np.ndarray, chosen: np.ndarray | None = None, **more: np.ndarray
-    ) -> pd.DataFrame:
+    def _table(self, scores: np.ndarray, answers: dict[str, np.ndarray]) -> pd.DataFrame:
         if not np.isfinite(scores).all():
             raise FarfieldError("the model is damaged: its scores are not finite")
-        chosen = scores.argmax(1) if chosen is None else chosen
-        return pd.DataFrame({
-            "class": np.array(self.classes)[chosen],
-            "score": scores[np.arange(len(scores)), chosen],
-            **more,
-            **{f"score_{name}": scores[:, c] for c, name in enumerate(self.classes)},
-        })  # fmt: skip
+        by_class = {f"score_{name}": scores[:, c] for c, name in enumerate(self.classes)}
+        return pd.DataFrame(answers | by_class)

@@ -120,7 +120,9 @@ class ClipModel(Model):
         return self._read
 
     def answers(self, views: Views) -> pd.DataFrame:
-        return self._table(views["decision values"])
+        scores = views["decision values"]
+        answers = {"class": np.array(self.classes)[scores.argmax(1)], "score": scores.max(1)}
+        return self._table(scores, answers)
 
     def _read(self, inputs: Inputs) -> tuple[Views, dict[int, str]]:
         scores, causes = [np.empty((0, len(self.classes)))], {}

@@ -36,7 +36,9 @@ from farfield.networks.classifiers import Classifier
 from farfield.networks.devices import CPU
 from farfield.networks.encoders import Encoder
 from farfield.networks.onnx import export_onnx
-from farfield.shallow.regression import softmax
+from farfield.tasks.base import Task
+from farfield.tasks.registry import TASKS
+from farfield.tasks.single_label import SingleLabel
 from farfield.trust.drift import Reference
 from farfield.trust.familiarity import Familiarity
 from farfield.trust.thresholds import Thresholds
@@ -57,6 +59,7 @@ class FeatureModel(Model):
     # If the head needs several views: gives the model that answers from the main one alone.
     plain: Callable[[], "FeatureModel"] | None = None
     device: torch.device = CPU
+    task: Task = SingleLabel()
 
     def __post_init__(self) -> None:
         self.kind = self.featurizer.kind
@@ -91,7 +94,7 @@ class FeatureModel(Model):
         (arrays, stored), (head_arrays, head) = self.featurizer.pack(), pack_head(self.head)
         arrays |= with_prefix("head", head_arrays)
         stored |= {"head": head, "classes": self.classes, "about": self._stored_about()}
-        stored["temperature"] = self.temperature
+        stored |= {"temperature": self.temperature, "task": self.task.name}
         if self.familiarity:
             arrays |= with_prefix("familiarity", asdict(self.familiarity))
         if self.thresholds:
@@ -125,6 +128,7 @@ class FeatureModel(Model):
             Thresholds(**stored["thresholds"]) if "thresholds" in stored else None,
             Reference(seen, np.array(stored["shares"])) if seen else None,
             Lazy(lambda: plain) if plain else None,
+            task=TASKS[stored.get("task", SingleLabel.name)],
         )
 
     def for_inputs(self, inputs: Inputs) -> "FeatureModel":
@@ -138,13 +142,13 @@ class FeatureModel(Model):
         values = self.head.scores(Features(views[MAIN], all_views=views), rows)
         if isinstance(self.head, KernelHead) and not self.temperature:
             return values
-        return softmax(values.astype(float) / (self.temperature or 1))
+        return self.task.scores(
+            torch.tensor(values.astype(float) / (self.temperature or 1))
+        ).numpy()
 
     def chosen(self, scores: np.ndarray) -> np.ndarray:
         """The number of each sample's class."""
-        if self.thresholds is None:
-            return scores.argmax(1)
-        return self.thresholds.choose(torch.tensor(scores)).numpy()
+        return self.task.decide(torch.tensor(scores), self.thresholds).numpy()
 
     def answers(self, views: Views, rows: np.ndarray | None = None) -> pd.DataFrame:
         """`predict`'s table, without the paths."""
@@ -152,11 +156,13 @@ class FeatureModel(Model):
         blocks = zip(torch.tensor(scores).split(2048), torch.tensor(main).split(2048), strict=True)
         parts = [self.verdicts(*block) for block in blocks]
         found = {name: torch.cat([part[name] for part in parts]).numpy() for name in parts[0]}
-        return self._table(scores, found.pop("class"), **found)
+        return self._table(
+            scores, self.task.columns(self.classes, scores, found.pop("class")) | found
+        )
 
     def verdicts(self, scores: Tensor, features: Tensor) -> dict[str, Tensor]:
         """All that follows from the scores. `predict` and the ONNX graph both run this."""
-        found = {"class": self.thresholds.choose(scores) if self.thresholds else scores.argmax(1)}
+        found = {"class": self.task.decide(scores, self.thresholds)}
         if self.familiarity:
             found["unfamiliar"] = self.familiarity.unfamiliar(features.float()).to(scores.dtype)
         if self.thresholds and self.thresholds.review is not None:
@@ -197,6 +203,6 @@ class _Answering(nn.Module):
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
         views = self.views(inputs)
-        scores = (self.head(views) / (self.model.temperature or 1)).softmax(1)
+        scores = self.model.task.scores(self.head(views) / (self.model.temperature or 1))
         more = self.model.verdicts(scores, views[MAIN]) if self.all_outputs else {}
         return {"scores": scores} | more

@@ -1,6 +1,6 @@
-"""Bringing a stored model to the current format, so that no other code knows the earlier ones.
+"""Bringing stored files to their current formats, so that no other code knows the earlier ones.
 
-Each step takes the arrays and the description of one format, and gives those of the next.
+Each step for a model takes the arrays and the description of one format, and gives the next's.
 """
 
 from collections.abc import Callable
@@ -50,3 +50,28 @@ def migrate(arrays: Arrays, stored: dict[str, Any], version: int) -> Stored:
         if version <= start:
             arrays, stored = step(arrays, stored)
     return arrays, stored
+
+
+def history_record(stored: dict[str, Any]) -> dict[str, Any]:
+    """The fields of one line of label_history.jsonl."""
+    fields = {key: value for key, value in stored.items() if key not in ("version", "time")}
+    if stored["version"] == 1:
+        # It knew a sample by its content and path, and withdrew a label to move or forget it.
+        fields["sample"] = f"{fields['sha256']} {fields['path'] or fields['row']}"
+        fields["kind"] = "label" if fields["name"] else "forgotten"
+    return fields
+
+
+def round_record(stored: dict[str, Any]) -> dict[str, Any]:
+    """The fields of round.json."""
+    fields = {key: value for key, value in stored.items() if key != "version"}
+    if stored["version"] == 1:
+        del fields["last_table"]
+        call, added = fields.pop("call"), fields.pop("added")
+        fields["can_reopen"], fields["settings"] = call is not None, call or {}
+        fields["settings"]["new_classes"] = added
+        own = fields["settings"].pop("settings", None) or {}
+        # It stored every default too, and `auto` has other settings now.
+        own.pop("auto", None)
+        fields["settings"]["method_settings"] = own or None
+    return fields

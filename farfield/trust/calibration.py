@@ -1,5 +1,7 @@
 """Scores that are probabilities, fitted on labels that the model has not seen."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize_scalar
@@ -10,6 +12,20 @@ from farfield.datasets.training_set import UNLABELED, TrainingSet
 from farfield.methods.bases.few_shot import FewShotMethod, fit_head
 
 FEWEST_TO_CALIBRATE = 8
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The target's training labels, each scored by a model that was fitted without it."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    values: np.ndarray  # (labels, classes): logits or scores
+    is_random: np.ndarray
+
+    def enough(self, among: np.ndarray, needed: int) -> np.ndarray:
+        """The random ones among these labels if they suffice, and else all of these."""
+        return among & self.is_random if (among & self.is_random).sum() >= needed else among
 
 
 def held_out_logits(

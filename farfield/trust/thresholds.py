@@ -1,7 +1,7 @@
-"""Thresholds on scores that keep a promise on average, by conformal prediction."""
+"""Thresholds on scores that meet a goal on average, by conformal prediction."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ NEVER = 2.0  # a threshold that no score reaches
 
 
 def labels_needed(share: float) -> int:
-    """The fewest held-out labels with which a promise of this share can be kept."""
+    """The fewest held-out labels with which a goal of this share can be met."""
     return math.ceil(share / (1 - share) - 1e-9)
 
 
@@ -53,3 +53,21 @@ class Thresholds:
 
     def to_review(self, scores: Tensor, chosen: Tensor, unfamiliar: Tensor) -> Tensor:
         return (scores.gather(1, chosen[:, None])[:, 0] < (self.review or 0)) | (unfamiliar > 0.5)
+
+
+@dataclass(frozen=True)
+class Goals:
+    """What the user asks of the model."""
+
+    recall: dict[str, float] = field(default_factory=dict)  # by class
+    accuracy: float | None = None  # of the answers that are not marked for review
+
+
+@dataclass
+class ThresholdFit:
+    """The thresholds for some goals. A recall's key is its class, and the accuracy's is ""."""
+
+    goals: Goals
+    thresholds: Thresholds | None = None
+    missing: dict[str, int] = field(default_factory=dict)  # how many more labels each goal needs
+    not_random: set[str] = field(default_factory=set)  # the goals that rest on chosen labels

@@ -2,9 +2,11 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from farfield.adaptation.adapting import adapt
+from farfield.adaptation.adapting import run_round
+from farfield.adaptation.config import AdaptConfig
 from farfield.core.files import atomic_folder, write_json
 from farfield.core.parallel import cluster
 from farfield.datasets.inputs import open_inputs
@@ -44,26 +46,20 @@ def main(params: Params) -> None:
         if labels and not labels.exists():
             log.warning("%s does not exist yet: `farfield label models/deploy` makes it", labels)
         automatic = "hog" if built_in else None
-        result = adapt(
-            sources or None,
-            target,
-            labels if labels and labels.exists() else None,
-            chosen.to_deploy(params),
-            automatic if settings.backbone == "auto" else located(settings.backbone)[0],
-            params.seed,
-            skip_unreadable=params.skip_unreadable,
-            device=params.device,
-            shares=settings.shares,
-            classes=located(settings.classes)[0]
-            if isinstance(settings.classes, str)
-            else settings.classes,
-            teacher=settings.teacher and located(settings.teacher)[0],
-            weights=settings.weights and paths.users_path(settings.weights),
-            recall=settings.recall,
-            accuracy=settings.accuracy,
-        )
-        result._memory.is_stage, result._memory.labels_file = True, str(labels) if labels else None
-        result.save(folder)
+        own = {
+            "source": sources or None,
+            "target": target,
+            "method": chosen.to_deploy(params),
+            "backbone": automatic if settings.backbone == "auto" else located(settings.backbone)[0],
+            "teacher": settings.teacher and located(settings.teacher)[0],
+            "weights": settings.weights and paths.users_path(settings.weights),
+        }
+        if isinstance(settings.classes, str):
+            own["classes"] = located(settings.classes)[0]
+        config = AdaptConfig.of(dict(params) | dict(settings) | own)
+        result = run_round(config, labels if labels and labels.exists() else None)
+        record = replace(result.record, is_stage=True, labels_file=str(labels) if labels else None)
+        replace(result, record=record).save(folder)
     write_json(metrics, result.metrics())
     log.info("%s", result)
 

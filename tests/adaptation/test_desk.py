@@ -1,4 +1,4 @@
-"""Whole sittings in a real browser: at the live desk, and in the offline page."""
+"""Whole sessions in a real browser: at the live desk, and in the offline page."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -16,11 +17,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import farfield
-from farfield.adaptation.labels import Label
-from farfield.adaptation.store import LabelStore
 from farfield.cli import main
 from farfield.core.tables import read_table
-from farfield.desk.sitting import Sitting
 from farfield.project import create_project
 from tests.adaptation.conftest import CLASSES
 from tests.support import change, environment, run, write_clips, write_images
@@ -57,9 +55,11 @@ def out(folders, tmp_path):
 
 
 @contextmanager
-def desk(out, port=0):
+def desk(out, port=0, **options):
     command = [sys.executable, "-m", "farfield", "label", out, "--no-browser", "--port", str(port)]
-    with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        command, env=environment(), stdout=subprocess.PIPE, text=True, **options
+    ) as server:
         try:
             yield server, server.stdout.readline().strip()
         finally:
@@ -93,10 +93,15 @@ def download(page, folder):
 
 
 def stored(out):
-    return {entry.row: entry.name for entry in LabelStore(out).current()}
+    """The labels in the history, read as its documented format says."""
+    file, latest = out / "label_history.jsonl", {}
+    for entry in map(json.loads, file.read_text().splitlines() if file.exists() else []):
+        if entry.get("kind", "conflict") != "conflict":
+            latest[entry["sample"]] = entry
+    return {entry["row"]: entry["name"] for entry in latest.values() if entry["name"]}
 
 
-def test_a_sitting_with_two_tabs_a_reload_a_killed_server_and_a_finish(page, out):
+def test_a_session_with_two_tabs_a_reload_a_killed_server_and_a_finish(page, out):
     with desk(out) as (server, address):
         page.goto(address)
         expect(page.locator("#headline")).to_contain_text("not measured")
@@ -326,14 +331,156 @@ def test_the_stages_labels_go_where_dvc_does_not_empty(page, folders, tmp_path):
     assert metrics["train_labels"] + metrics["sample_labels"] == 4 and metrics["accuracy"] == 100
 
 
-def test_a_sitting_refuses_what_would_lock_it_and_ends_with_the_later_settings(folders, tmp_path):
-    labels, target = {0: "cat", 1: "owl", 3: "cat"}, folders[1] / "2026"
+def test_a_session_refuses_what_would_lock_it_and_ends_with_the_later_settings(
+    page, folders, tmp_path
+):
+    labels, target = {0: "cat", 3: "cat", 1: "owl"}, folders[1] / "2026"
     farfield.adapt(None, target, labels, backbone="hog").save(tmp_path)
-    sitting = Sitting(tmp_path)
-    with pytest.raises(farfield.FarfieldError, match="needs the class"):
-        sitting.change({1: Label("")})
-    farfield.adapt(None, target, backbone="hog", earlier=tmp_path, accuracy=0.9).save(tmp_path)
-    summary = sitting.finish()
-    assert "review" in (file := tmp_path / "predictions.csv").read_text("utf-8")
-    written = file.stat().st_mtime_ns
-    assert sitting.finish() == summary and file.stat().st_mtime_ns == written
+    with desk(tmp_path) as (server, address):
+        page.goto(address)
+        pick(page, 1)
+        page.keyboard.press("Backspace")
+        expect(page.locator("#notice")).to_contain_text("needs the class")
+        says(page, "3 labels, all saved")
+        farfield.adapt(None, target, earlier=tmp_path, accuracy=0.9).save(tmp_path)
+        page.click("#finish")
+        assert server.wait(30) == 0
+    assert "review" in (tmp_path / "predictions.csv").read_text("utf-8")
+
+
+def pick(page, row):
+    """Put a labeled image on the desk."""
+    page.click("text=My labels")
+    page.click(f"#cards figure[title$='{row:02}.png'] > button")
+
+
+def press(page, name):
+    page.keyboard.press(str(ORDER.index(name) + 1))
+
+
+@pytest.fixture
+def labeled(folders, tmp_path):
+    labels = {row: CLASSES[row % 3] for row in range(6)}
+    farfield.adapt(*folders, labels, backbone="hog").save(tmp_path / "result", 6, sample=6)
+    return tmp_path / "result"
+
+
+def test_a_mailed_page_brings_only_what_the_colleague_did(page, labeled, folders, tmp_path, capsys):
+    (mail := tmp_path / "mail").mkdir()
+    shutil.copy(labeled / "index.html", mail)
+    with desk(labeled) as (_, address):
+        page.goto(address)
+        for row in (0, 1):
+            pick(page, row)
+            press(page, CLASSES[2])
+        says(page, "6 labels, all saved")
+        open_file(colleague := page.context.new_page(), mail)
+        answer(colleague, 2)
+        pick(colleague, 1)
+        press(colleague, CLASSES[0])
+        table = download(colleague, tmp_path)
+        for _ in range(2):
+            main(["adapt", *map(str, folders), "--out", str(labeled), "--labels", str(table)])
+            assert f"01.png stays {CLASSES[2]}, and does not become" in capsys.readouterr().out
+            assert len(found := stored(labeled)) == 8 and found[0] == found[1] == CLASSES[2]
+        page.click("text=Label next")
+        answer(page)
+        page.click("text=Conflicts (1)")
+        expect(page.locator("#about")).to_contain_text(f"also labeled {CLASSES[0]}")
+        press(page, CLASSES[2])
+        expect(page.locator("#tabs")).to_contain_text("Conflicts (0)")
+
+
+def test_labels_wait_while_the_result_is_moved_or_cannot_be_written(page, out):
+    with desk(out) as (_, address):
+        page.goto(address)
+        moved = out.rename(out.with_name("moved"))
+        answer(page, 2)
+        expect(page.locator("#notice")).to_contain_text("no longer in")
+        assert not out.exists()
+        (moved / "label_history.jsonl").mkdir()  # No file of this name can be written now.
+        moved.rename(out)
+        expect(page.locator("#notice")).to_contain_text("label_history.jsonl")
+        says(page, "2 labels, 2 not saved")
+        (out / "label_history.jsonl").rmdir()
+        says(page, "2 labels, all saved")
+        assert len(stored(out)) == 2
+
+
+def test_an_unsent_label_does_not_overwrite_a_later_one(page, labeled):
+    with desk(labeled) as (server, first):
+        page.goto(first)
+        pick(page, 0)
+        server.kill(), server.wait()
+        press(page, CLASSES[1])
+        says(page, "1 not saved")
+    with desk(labeled) as (_, second):
+        (other := page.context.new_page()).goto(second)
+        pick(other, 0)
+        press(other, CLASSES[2])
+        other.click("text=Label next")
+        answer(other, 4)
+        says(other, "10 labels, all saved")
+        expect(other.locator("#progress")).not_to_contain_text("learning")
+    assert json.loads((labeled / "round.json").read_text())["curve"][-1]["labels"] == 10
+    with desk(labeled, urlsplit(first).port) as (_, third):
+        expect(page.locator("#notice")).to_contain_text("Open the new address")
+        page.goto(third)
+        expect(page.locator("#tabs")).to_contain_text("Conflicts (1)")
+        assert stored(labeled)[0] == CLASSES[2]
+
+
+def test_an_older_page_and_another_tabs_undo_erase_nothing(page, labeled, folders, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    shutil.copy(labeled / "index.html", old)
+    farfield.adapt(*folders, {0: CLASSES[1]}, earlier=labeled).save(labeled)
+    open_file(page, labeled)
+    pick(page, 0)
+    press(page, CLASSES[0])  # The older page has this class too.
+    open_file(other := page.context.new_page(), old)
+    says(other, "1 not saved")
+    pick(other, 0)
+    press(other, CLASSES[2])
+    expect(page.locator("#cards figure[title$='00.png']")).to_contain_text(CLASSES[2])
+    page.keyboard.press("Control+z")
+    expect(page.locator("#notice")).to_contain_text("changed elsewhere")
+    farfield.adapt(*folders, download(page, tmp_path), earlier=labeled).save(labeled)
+    assert stored(labeled)[0] == CLASSES[2]
+
+
+def test_a_renamed_class_does_not_come_back(page, folders, tmp_path):
+    target = shutil.copytree(folders[1], tmp_path / "new")
+    labels = dict.fromkeys([*(f"2026/{row:02}.png" for row in range(0, 30, 3)), "late.png"], "moth")
+    farfield.adapt(folders[0], target, labels, backbone="hog").save(out := tmp_path / "result")
+    with desk(out) as (_, address):
+        page.goto(address)
+        page.select_option("#tabs select", "class moth")
+        expect(page.locator("#tabs [aria-pressed=true]")).to_have_count(0)
+        page.click("#choices .small")
+        page.fill("#name", "owl")
+        page.click("#accept")
+        expect(page.locator("#choices")).not_to_contain_text("moth")
+        expect(page.locator("#tabs select")).to_have_value("class owl")
+        page.click("#select-all")
+        page.click("#confirm")
+        says(page, "all saved")
+    assert set((found := stored(out)).values()) == {"owl"} and None in found and len(found) > 11
+
+
+def test_the_desk_opens_its_own_images_wherever_it_is_started(folders, tmp_path, monkeypatch):
+    for name, numbers in (("mine", range(9)), ("other", range(30, 39))):
+        shutil.copytree(folders[0], tmp_path / name / "labeled")
+        (tmp_path / name / "new").mkdir()
+        for place, number in enumerate(numbers):
+            shutil.copy(folders[1] / f"2026/{number:02}.png", tmp_path / name / f"new/{place}.png")
+    monkeypatch.chdir(tmp_path / "mine")
+    farfield.adapt("labeled", "new", {0: CLASSES[0]}, backbone="hog").save("result")
+    out = shutil.move("result", tmp_path / "other/result")
+    with desk("result", cwd=tmp_path / "other") as (server, address):
+        assert requests.get(f"{address}original/0").content == Path("new/0.png").read_bytes()
+        requests.post(f"{address}finish", json={})
+        assert server.wait(30) == 0
+    assert read_table(out / "labels_used.csv")["path"].tolist() == [str(Path("new/0.png"))]
+    shutil.rmtree("new")
+    with pytest.raises(SystemExit, match="can't be opened"):
+        main(["label", str(out), "--no-browser", "--port", "0"])

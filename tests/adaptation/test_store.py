@@ -1,21 +1,19 @@
 """No round loses a label."""
 
+import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 import farfield
-from farfield.adaptation.store import Entry, LabelStore
 from farfield.cli import main
 from farfield.core.tables import read_table, write_table
 from tests.adaptation.conftest import CLASSES
+from tests.support import ROOT
 
 
 class Home:
@@ -77,11 +75,11 @@ def test_a_file_that_is_unreadable_for_one_round_keeps_its_label(home):
     assert (home.round(), home.stored()) == (6, 6)
 
 
-def test_files_with_new_metadata_keep_their_labels_by_path(home, caplog):
+def test_files_with_new_metadata_keep_their_labels(home):
     (note := Image.Exif())[270] = "seen"
     for file in home.target.iterdir():
         Image.open(file).copy().save(file, exif=note)
-    assert (home.round(), home.stored()) == (6, 6) and "by their paths" in caplog.text
+    assert (home.round(), home.stored()) == (6, 6)
     assert home.round(target=home.target.rename(home.target.with_name("moved"))) == 6
     assert home.stored() == 6
 
@@ -99,29 +97,6 @@ def test_two_runs_into_one_folder_keep_each_others_labels_and_corrections(home):
     first.save(home.out)
     second.save(home.out)
     assert home.stored() == 8 and read_table(home.table)["class"][0] == CLASSES[1]
-
-
-def test_many_writers_lose_nothing(tmp_path):
-    def write(number):
-        LabelStore(tmp_path).add([Entry(f"{number:064x}", "", number, "a", "train")])
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(write, range(40)))
-    assert sorted(entry.row for entry in LabelStore(tmp_path).current()) == list(range(40))
-
-
-@given(st.lists(st.tuples(st.integers(0, 4), st.sampled_from(["", "007", "=a", 'b,"c"', "NA"]))))
-def test_the_store_follows_a_dict_and_its_history_only_grows(tmp_path_factory, changes):
-    store, expected, before = LabelStore(tmp_path_factory.mktemp("store")), {}, b""
-    for row, name in changes:
-        store.add([Entry(f"{row:064x}", f"{row}.png", row, name, "train")])
-        store.write_table(store.table)
-        assert store.history.read_bytes().startswith(before)
-        expected[row], before = name, store.history.read_bytes()
-    expected = {row: name for row, name in expected.items() if name}
-    assert {entry.row: entry.name for entry in store.current()} == expected
-    store.history.unlink(missing_ok=True)
-    assert {entry.row: entry.name for entry in store.current()} == expected
 
 
 def test_an_empty_class_withdraws_and_forgetting_keeps_a_copy(home, capsys):
@@ -250,6 +225,146 @@ def test_a_stores_table_is_read_by_content_and_to_the_letter(tmp_path):
     features, names = np.random.default_rng(0).normal(size=(9, 4)), ["nan", "1.0", "unlabeled"]
     source = features + 1, ["a", "b", "c"] * 3
     farfield.adapt(source, features, dict(enumerate(names)), new_classes=names).save(tmp_path)
-    farfield.adapt(source, features[::-1], LabelStore(tmp_path).forget()).save(tmp_path)
-    found = {entry.row: entry.name for entry in LabelStore(tmp_path).current()}
+    farfield.adapt(source, features[::-1], tmp_path / "labels_used.csv").save(tmp_path / "next")
+    found = dict(read_table(tmp_path / "next/labels_used.csv")[["row", "class"]].to_numpy())
     assert found == dict(zip((8, 7, 6), names, strict=True))
+
+
+def table_of(path, *rows, head="path,class"):
+    path.write_text("\n".join([head, *(",".join(map(str, row)) for row in rows), ""]), "utf-8")
+    return path
+
+
+def class_of(home, name):
+    return {Path(path).name: each for path, each in classes_of(home).items()}.get(name)
+
+
+def another_picture(folders, home, name, number):
+    shutil.copy(folders[1] / f"2026/{number:02}.png", home.target / name)
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_a_label_never_passes_to_another_picture_of_the_same_name(
+    home, folders, tmp_path, caplog, again
+):
+    table = table_of(tmp_path / "labels.csv", ("07.png", CLASSES[1]), ("08.png", CLASSES[2]))
+    home.round(table)
+    another_picture(folders, home, "07.png", 40)
+    assert home.round(table if again else None) == 7 and "another picture" in caplog.text
+    another_picture(folders, home, "back.png", 7)
+    assert home.round(table if again else None) == 8 and class_of(home, "back.png") == CLASSES[1]
+
+
+@pytest.mark.parametrize("name", ["00.png", "00.jpg"])
+def test_a_picture_that_is_resized_and_saved_as_jpeg_keeps_its_label(home, name):
+    image = Image.open(file := home.target / "00.png").copy()
+    file.unlink()
+    image.resize((3 * image.width, 3 * image.height)).save(home.target / name, "JPEG", quality=85)
+    assert home.round() == 6 and class_of(home, name) == CLASSES[0]
+
+
+def test_a_fixed_cameras_next_picture_does_not_inherit_a_label(folders, tmp_path):
+    (target := tmp_path / "new").mkdir()
+
+    def shoot(name, seed):
+        noise = np.random.default_rng(seed).normal(0, 4, (48, 48))
+        Image.fromarray((np.linspace(60, 190, 48) + noise).astype("u1")).save(target / name)
+
+    for number in range(12):
+        shoot(f"{number}.png", number)
+    farfield.adapt(folders[0], target, {"0.png": CLASSES[0]}, backbone="hog").save(tmp_path / "out")
+    shoot("0.png", 99)
+    assert not farfield.adapt(folders[0], target, earlier=tmp_path / "out").metrics()[
+        "train_labels"
+    ]
+
+
+def test_an_absent_path_does_not_match_its_namesake_in_a_subfolder(home, folders, caplog):
+    (home.target / "card2").mkdir()
+    another_picture(folders, home, "card2/13.png", 41)
+    for absent in ("13.png", home.target / "13.png"):
+        assert home.round(home.labels([6, 7]) | {absent: CLASSES[1]}) == 8
+    assert "the target has no '13.png'" in caplog.text
+
+
+def test_several_tables_all_count_and_a_disagreement_is_a_conflict(home, tmp_path, capsys):
+    first = table_of(tmp_path / "a.csv", ("06.png", CLASSES[0]), ("08.png", CLASSES[2]))
+    second = table_of(tmp_path / "b.csv", ("07.png", CLASSES[1]), ("08.png", CLASSES[0]))
+    for _ in range(2):
+        home.command("--labels", first, "--labels", second)
+        assert home.stored() == 9 and class_of(home, "08.png") == CLASSES[2]
+        assert "conflict with a newer change: 1" in capsys.readouterr().out
+    home.command("--labels", conflicts := home.out / "label_conflicts.csv")
+    assert class_of(home, "08.png") == CLASSES[0] and not conflicts.exists()
+
+
+def test_a_run_does_not_turn_back_what_was_corrected_while_it_was_fitting(home, tmp_path):
+    table = table_of(tmp_path / "a.csv", ("00.png", CLASSES[0]), ("01.png", CLASSES[0]))
+    slow = home.adapt(table)
+    home.round({"00.png": CLASSES[2], "01.png": CLASSES[2]})
+    slow.save(home.out)
+    assert class_of(home, "00.png") == class_of(home, "01.png") == CLASSES[2]
+    assert read_table(home.out / "label_conflicts.csv")["class"].tolist() == [CLASSES[0]]
+
+
+def test_a_table_that_has_grown_does_not_undo_a_correction_but_may_correct_itself(home, tmp_path):
+    rows = [("06.png", CLASSES[0]), ("07.png", CLASSES[1]), ("09.png", "")]
+    home.round(table := table_of(tmp_path / "a.csv", *rows))
+    home.round({"06.png": CLASSES[2], "09.png": CLASSES[0]})
+    for name in CLASSES[2], CLASSES[1]:
+        home.round(table_of(table, rows[0], ("07.png", name), rows[2], ("08.png", CLASSES[2])))
+        found = [class_of(home, f"0{row}.png") for row in (6, 7, 8, 9)]
+        assert found == [CLASSES[2], name, CLASSES[2], CLASSES[0]]
+
+
+def test_a_slip_typed_into_the_stored_table_is_refused(home):
+    write_table(home.table, read_table(home.table).replace("dög", "dgö"))
+    with pytest.raises(farfield.FarfieldError, match="labels_used.csv, line 4.*nearest is 'dög'"):
+        home.round()
+
+
+def test_another_results_table_is_refused_though_the_names_match(home, folders, tmp_path):
+    asked = read_table(home.out / "to_label.csv").assign(**{"class": CLASSES[0]})
+    write_table(table := tmp_path / "answers.csv", asked)
+    for number in range(6, 12):
+        another_picture(folders, home, f"{number:02}.png", number + 30)
+    with pytest.raises(farfield.FarfieldError, match="given to another picture"):
+        home.adapt(table)
+
+
+def test_settings_carry_over_until_they_are_dropped(home, caplog):
+    home.command("--accuracy", "0.9", "--shares", "even")
+    main(["adapt", str(home.source), str(home.target), "--out", str(home.out)])
+    assert "backbone hog; shares even; accuracy 0.9" in caplog.text
+    assert "review" in read_table(home.out / "predictions.csv")
+    home.command("--accuracy", "default")
+    assert "review" not in read_table(home.out / "predictions.csv")
+
+
+def test_a_random_draw_stays_with_its_sample(home, tmp_path):
+    asked = read_table(home.out / "to_label.csv").query("purpose == 'sample'")
+    answers = {path: CLASSES[row % 3] for row, path in asked[["row", "path"]].to_numpy()}
+    home.round(asked.assign(**{"class": answers.values()}))
+    home.round(dict.fromkeys(answers, ""))
+    assert home.adapt().accuracy is None
+    home.round(
+        pd.DataFrame({"path": answers.keys(), "class": answers.values(), "purpose": "train"})
+    )
+    assert home.adapt().accuracy.count == len(asked) == 2
+
+
+def test_a_shuffled_series_beside_a_list_is_refused(home):
+    files, labels = sorted(home.target.iterdir()), pd.Series(CLASSES * 4)[::-1]
+    with pytest.raises(farfield.FarfieldError, match="index is not in order"):
+        home.adapt(labels, files)
+
+
+def test_the_last_releases_labels_and_settings_open(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/released/8f0728e", tmp_path / "parts"))
+    columns = ["path", "class", "purpose"]
+    before = read_table(table := Path("result/labels_used.csv"))[columns]
+    table.unlink()
+    main(["adapt", "labeled", "new", "--out", "result"])
+    assert read_table(table)[columns].equals(before)
+    settings = json.loads(Path("result/round.json").read_text())["settings"]
+    assert (settings["backbone"], settings["recall"]) == ("hog", "cracked=0.6")

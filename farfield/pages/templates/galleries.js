@@ -4,6 +4,7 @@ const HINTS = {
   unsure: "The model is least sure of these.",
   unfamiliar: "These resemble no known class, so the model's guess means little.",
   mistakes: "Without your label, the model gets these wrong. Each stands beside its nearest labeled samples.",
+  conflicts: "Two people gave these different labels. The one that was saved first stands until you decide.",
   labels: "Your labels, the latest first. Pick one to correct it.",
   class: "What the model gives this class, from the surest to the least sure. Select the right ones, and confirm them at once.",
 };
@@ -42,10 +43,17 @@ function thumbnail(item) {
   return src ? element("img", { src, alt: nameOf(item), loading: "lazy" }) : element("span", { className: "blank" }, `row ${item.row}`);
 }
 
+/** The other labels that a sample was given, as a sentence. */
+function rivalsOf(item) {
+  const rivals = keeper.pending.has(item.key) ? [] : keeper.state.conflicts.filter((each) => each.key === item.key);
+  return rivals.map((each) => `${each.class ? `It was also labeled ${each.class}` : "Its label was also cleared"} (${each.source}).`).join(" ");
+}
+
 function caption(item) {
   const given = keeper.classOf(item);
+  if (rivalsOf(item)) return `✓ ${given || "no label"}. ${rivalsOf(item)}`;
   if (item.nearest) return `You said ${given || "nothing"}, and the model ${item.guess}.${item.doubted ? " It doubts your label." : ""}`;
-  return given ? `✓ ${given}` : item.guess ? `${item.guess}? ${percent(item.score)}` : "random";
+  return given ? `✓ ${given}` : item.guess ? `${keeper.renamed(item.guess)}? ${percent(item.score)}` : "random";
 }
 
 function tile(item, place) {
@@ -62,6 +70,8 @@ function tile(item, place) {
 function drawTabs() {
   const { totals, classes } = keeper.state, labels = [...keeper.labels.values()].filter((label) => label.class).length;
   const tabs = { next: "Label next", unsure: "Least sure", unfamiliar: `Unfamiliar (${totals.unfamiliar})`, mistakes: `Mistakes (${totals.mistakes})`, labels: `My labels (${labels})` };
+  const conflicts = new Set(keeper.state.conflicts.map((each) => each.key)).size;
+  if (conflicts || gallery.name === "conflicts") tabs.conflicts = `Conflicts (${conflicts})`;
   const [buttons, menu] = byId("tabs").children;
   redraw(buttons, [tabs, gallery.name], () => Object.entries(tabs).map(([name, title]) => {
     const button = focusable(name, element("button", { onclick: () => openGallery(name) }, title));
@@ -79,7 +89,7 @@ function drawGallery() {
   drawTabs();
   byId("hint").textContent = items.length ? HINTS[gallery.name.split(" ")[0]] + some : "There is nothing here.";
   byId("cards").className = gallery.name === "mistakes" ? "wide" : "";
-  redraw(byId("cards"), [items, items.map((item) => keeper.classOf(item)), [...selection.keys()], current?.key], () => items.map(tile));
+  redraw(byId("cards"), [items, items.map(caption), [...selection.keys()], current?.key], () => items.map(tile));
   byId("select-all").textContent = selection.size ? "Select none" : "Select all shown";
   Object.assign(byId("confirm"), { hidden: !guessed, textContent: `Confirm the model's guess for ${guessed}` });
   byId("pager").hidden = pages < 2;

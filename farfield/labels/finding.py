@@ -3,10 +3,12 @@
 import filecmp
 import os
 import re
-from collections.abc import Iterator
-from difflib import get_close_matches
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
+
+from rapidfuzz import fuzz, process
 
 from farfield.core.errors import FarfieldError, some_of
 from farfield.datasets.inputs import Inputs
@@ -36,10 +38,16 @@ class RowFinder:
                 stem = os.path.splitext(file)[0]
                 self.by_stem.setdefault(_key(item.stem), []).append((row, stem))
 
-    def find(self, path: str, row: str, origin: str) -> int | None:
-        """The row that a line of the table names; None if the target has no such file."""
+    def find(self, path: str, row: str, origin: str, deeper: bool = True) -> int | None:
+        """The row that a line of the table names; None if the target has no such file.
+
+        Unless `deeper`, a path is not looked for in the target's subfolders.
+        """
         if path:
-            found = (self._by_path(each, origin) for each in _spellings(path.replace("\\", "/")))
+            spellings = _spellings(path.replace("\\", "/"))
+            found = (
+                self._by_path(each, origin, deeper or n > 0) for n, each in enumerate(spellings)
+            )
             return next((each for each in found if each is not None), None)
         if not re.fullmatch(r"\d+(\.0)?", row) or int(float(row)) >= len(self.target):
             raise FarfieldError(
@@ -47,27 +55,46 @@ class RowFinder:
             )
         return int(float(row))
 
+    def find_all(self, lines: Sequence[tuple[str, str, str]]) -> list[int | None]:
+        """As `find`, for each path, row and origin of one table.
+
+        If most paths of a folder are right as they are written, the others are of absent files,
+        and a file of the same name in a subfolder is another sample.
+        """
+        exact = [self.find(*line, deeper=False) for line in lines]
+        folders = [_key(path).rpartition("/")[0] for path, _, _ in lines]
+        lead: Counter[str] = Counter()
+        for folder, row in zip(folders, exact, strict=True):
+            lead[folder] += -1 if row is None else 1
+        return [
+            self.find(*line) if row is None and lead[folder] < 0 else row
+            for line, row, folder in zip(lines, exact, folders, strict=True)
+        ]
+
     def _inside(self, path: str) -> str:
         """A table may have been written elsewhere: what follows the target folder's name counts."""
         if not self.root:
             return path
         return f"/{path}".rpartition(f"/{os.path.basename(self.root)}/")[2].lstrip("/")
 
-    def _by_path(self, path: str, origin: str) -> int | None:
+    def _by_path(self, path: str, origin: str, deeper: bool) -> int | None:
         whole = [os.path.abspath(os.path.join(base, path)) for base in (self.root, self.base, "")]
         for spelling in (path, *whole):
             if spelling in self.exact:
                 return self.exact[spelling]
-        row, others = self._by_ending(path, origin), list(filter(os.path.isfile, whole))
+        row, others = self._by_ending(path, origin, deeper), list(filter(os.path.isfile, whole))
         if row is None or not others or not os.path.isfile(own := str(self.target.items[row])):
             return row
         # The path is that of a file outside the target, which counts only if it is a copy.
         return row if any(filecmp.cmp(other, own, shallow=False) for other in others) else None
 
-    def _by_ending(self, path: str, origin: str) -> int | None:
-        if (rooted := os.path.join(self.root, self._inside(path))) in self.exact:
+    def _by_ending(self, path: str, origin: str, deeper: bool) -> int | None:
+        inside = self._inside(path)
+        if (rooted := os.path.join(self.root, inside)) in self.exact:
             return self.exact[rooted]
-        ending = "/" + _key(self._inside(path))
+        # A path that names the target's folder says exactly where its file lies.
+        is_whole = self.root and (not deeper or inside != path.lstrip("/"))
+        ending = _key(rooted) if is_whole else "/" + _key(inside)
         for files in (self.by_name, self.by_stem):
             twins = files.get(ending.rpartition("/")[2], [])
             rows = [row for row, file in twins if _key(file).endswith(ending)]
@@ -83,7 +110,8 @@ class RowFinder:
         twins = [row for row, _ in self.by_name.get(_key(inside).rpartition("/")[2], [])]
         shown = map(self.target.names.__getitem__, twins or range(len(self.target)))
         names = {name[-len(inside) - 4 :]: name for name in shown}
-        near = [names[name] for name in get_close_matches(inside, names, 1, 0.3) if name]
+        found = process.extract(inside, list(names), scorer=fuzz.ratio, limit=1, score_cutoff=30)
+        near = [names[name] for name, _, _ in found]
         return f"the target has no {path!r}" + "".join(f"; the nearest is {n!r}" for n in near)
 
 

@@ -20,7 +20,7 @@ function reveal() {
 /** The next tile that still needs a label; in a gallery of labeled ones, just the next tile. */
 function upcoming() {
   const items = shownItems(), place = items.findIndex((item) => item.key === current?.key);
-  if (["labels", "mistakes"].includes(gallery.name)) return items[place + 1] ?? current;
+  if (["labels", "mistakes", "conflicts"].includes(gallery.name)) return items[place + 1] ?? current;
   const waiting = [...items.slice(place + 1), ...items.slice(0, Math.max(0, place))].filter((item) => !keeper.classOf(item));
   const fresh = waiting.filter((item) => !skipped.has(item.key));
   // Suggestions come in their order, with random and chosen ones in turn.
@@ -29,7 +29,9 @@ function upcoming() {
 }
 
 function change(items, classFor) {
-  const label = (item, name) => ({ ...item, class: name, purpose: (keeper.classOf(item) && keeper.labels.get(item.key).purpose) || item.purpose || "train" });
+  // A random draw belongs to the sample, whatever happens to its label.
+  const purpose = (item) => [keeper.labels.get(item.key)?.purpose, item.purpose].find((each) => each && each !== "train") ?? "train";
+  const label = (item, name) => ({ ...item, class: name, purpose: purpose(item) });
   const before = items.map((item) => label(item, keeper.classOf(item))), after = items.map((item) => label(item, classFor(item)));
   undone.push({ before, shown: items[0] });
   selection.clear();
@@ -49,7 +51,9 @@ function undo() {
   const last = undone.pop();
   if (!last) return;
   selection.clear();
-  keeper.give(last.before);
+  const own = last.before.filter((item) => keeper.isOwn(item));
+  if (own.length < last.before.length) notify("Some of these labels have been changed elsewhere since, and stay as they are.");
+  keeper.give(own.map((item) => ({ ...item, class: item.class && keeper.renamed(item.class) })));
   show(last.shown, false);
   reveal();
 }
@@ -67,7 +71,8 @@ function describe() {
   if (selection.size) return `${selection.size} selected. A class now goes to all of them.`;
   if (!current) return keeper.state.fitting ? "Choosing what to label next…" : "Nothing is left to label here.";
   const given = keeper.classOf(current) ? `Your label: ${keeper.classOf(current)}. ` : "";
-  if (current.guess) return `${given}The model's guess: ${current.guess} (${percent(current.score)}).`;
+  if (rivalsOf(current)) return `${given}${rivalsOf(current)} Give the class that is right.`;
+  if (current.guess) return `${given}The model's guess: ${keeper.renamed(current.guess)} (${percent(current.score)}).`;
   return given || "Drawn at random to measure the accuracy, so the model's guess is hidden.";
 }
 
@@ -100,7 +105,7 @@ function draw() {
   const status = unsaved ? `${unsaved} not saved` : state.fitting ? "all saved; the model is learning" : "all saved";
   Object.assign(byId("progress"), { textContent: `${counted(labels, "label")}, ${status}`, className: unsaved ? "unsaved" : "" });
   byId("advice").textContent = state.fault || `${state.advice} Click a class, press its number, or type its name.${DATA.live ? "" : " Then save the labels."}`;
-  byId("save").hidden = DATA.live && !keeper.lost;
+  byId("save").hidden = DATA.live && !keeper.trouble;
   drawDesk();
   drawChoices();
   drawGallery();
@@ -137,7 +142,7 @@ byId("skip").onclick = once(skip);
 byId("clear").onclick = () => give("");
 byId("undo").onclick = undo;
 byId("copy").onclick = () => navigator.clipboard.writeText(current.file ?? nameOf(current)).catch(() => getSelection().selectAllChildren(byId("path")));
-byId("confirm").onclick = once(() => change(confirmable(), (item) => item.guess));
+byId("confirm").onclick = once(() => change(confirmable(), (item) => keeper.renamed(item.guess)));
 byId("save").onclick = () => keeper.download();
 byId("finish").hidden = !DATA.live;
 byId("finish").onclick = once(async () => {

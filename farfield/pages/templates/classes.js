@@ -50,7 +50,7 @@ async function renameClass(from) {
   if (!to || to === from) return;
   undone.length = 0;
   await keeper.rename(from, to).catch((error) => notify(error.message));
-  openGallery(gallery.name, gallery.page);
+  openGallery(DATA.live && gallery.name === `class ${from}` ? `class ${to}` : gallery.name, gallery.page);
 }
 
 function drawChoices() {

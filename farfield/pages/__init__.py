@@ -1,0 +1,1 @@
+"""The page of a result, which is both index.html and the labeling desk."""

@@ -1,0 +1,48 @@
+"""The contract of a task. No other code asks which task it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from farfield.tasks.vocabulary import Vocabulary
+from farfield.trust.calibration import HeldOut
+from farfield.trust.thresholds import Goals, ThresholdFit, Thresholds
+
+
+class Task(ABC):
+    """What a label and an answer are. A label is kept as text, whatever the task."""
+
+    name: ClassVar[str]  # as a model's file stores it
+
+    @abstractmethod
+    def read(self, text: str, vocabulary: Vocabulary, origin: str) -> str:
+        """A label that a user wrote, in the known spelling. `origin` says where, for messages."""
+
+    @abstractmethod
+    def classes(self, known: Sequence[str], labels: Sequence[str]) -> list[str]:
+        """The classes of a model that learns from these labels. Too few are refused."""
+
+    @abstractmethod
+    def scores(self, logits: Tensor) -> Tensor:
+        """Each class's score, from 0 to 1."""
+
+    @abstractmethod
+    def decide(self, scores: Tensor, thresholds: Thresholds | None) -> Tensor:
+        """Each sample's answer. `predict` and the ONNX graph both run this."""
+
+    @abstractmethod
+    def columns(
+        self, classes: Sequence[str], scores: np.ndarray, answers: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The columns that state the answers in a table of predictions."""
+
+    @abstractmethod
+    def temperature(self, logits: HeldOut) -> float | None:
+        """The divisor that calibrates the logits, if there are enough labels to fit it."""
+
+    @abstractmethod
+    def thresholds(self, scores: HeldOut, classes: list[str], goals: Goals) -> ThresholdFit:
+        """The thresholds that meet the user's goals on average."""

@@ -26,7 +26,7 @@ def opened(picture: Picture, first_page: bool = False) -> Iterator[Image.Image |
     """
     try:
         if isinstance(picture, np.ndarray):
-            yield Raster.of_array(picture, may_have_alpha=picture.shape[2:] == (4,))
+            yield Raster.of_array(picture)
         elif isinstance(picture, Image.Image):
             yield _with_all_bits(picture)
         elif raster := _read_raster(picture, first_page):
@@ -83,7 +83,7 @@ def _with_all_bits(image: Image.Image, path: Path | None = None) -> Image.Image 
         values = png_decode(path.read_bytes())
     else:
         return image
-    return Raster.of_array(upright(values, orientation_of(image)))
+    return Raster.of_array(upright(values, orientation_of(image)), values.shape[2:] in ((2,), (4,)))
 
 
 def _cause(error: Exception, picture: Picture) -> str:

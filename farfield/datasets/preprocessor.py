@@ -91,6 +91,11 @@ class Preprocessor:
         order += order[-1:] * (-self.bands % 3)
         return [tuple(order[start : start + 3]) for start in range(0, len(order), 3)]
 
+    @property
+    def stretches(self) -> bool:
+        """Whether its pixels differ from those of images that are scaled by themselves."""
+        return not all(ranges.is_whole_sensor(scale.ranges) for scale in self.scales)
+
     def read(self, picture: Picture, size: int | tuple[int, int], group: int = 0) -> np.ndarray:
         """uint8 (height, width, 3), resized without cropping. One number gives a square."""
         height, width = size if isinstance(size, tuple) else (size, size)
@@ -141,7 +146,7 @@ class Preprocessor:
         if not is_deep and raster.no_data is None and raster.inverted_from is None:
             pixels = raster.values[..., numbers]
         else:
-            bands = {number: raster.band(number) for number in numbers}
+            bands = {number: raster.band(number) for number in set(numbers)}
             chosen = self._ranges(raster, list(bands.values()), places) if is_deep else None
             pairs = zip(numbers, chosen or [(0, 255)] * 3, strict=True)
             pixels = np.dstack([ranges.to_eight_bits(bands[n], *each) for n, each in pairs])
@@ -224,8 +229,8 @@ class Preprocessor:
             Scale(tuple(ranges.shared_range(*ranges.extent(part[:, b])) for b in together), ceiling)
             for part, ceiling in _by_bit_depth(list(map(np.array, levels.values())))
         )
-        natural = all(ranges.is_whole_sensor(scale.ranges) for scale in scales)
-        return replace(self, scales=scales, takes_eight_bits=has_eight_bits or natural)
+        fitted = replace(self, scales=scales)
+        return replace(fitted, takes_eight_bits=has_eight_bits or not fitted.stretches)
 
 
 def _sample(pictures: Sequence[Picture], seed: int) -> list[Picture]:

@@ -1,6 +1,7 @@
 """Which values of images with more than 8 bits become black, and which white."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -22,8 +23,8 @@ def levels_of(band: np.ndarray) -> np.ndarray:
         return np.full(4, np.nan)
     corners = band[1:, 1:], band[1:, :-1], band[:-1, 1:], band[:-1, :-1]
     middle = np.median(known)
-    darkest = np.fmin.reduce(np.maximum.reduce(corners), None, initial=middle)
-    brightest = np.fmax.reduce(np.minimum.reduce(corners), None, initial=middle)
+    darkest = np.fmin.reduce(reduce(np.maximum, corners), None, initial=middle)
+    brightest = np.fmax.reduce(reduce(np.minimum, corners), None, initial=middle)
     low, high = np.quantile(known, [0.005, 0.995], method="nearest")
     if darkest == brightest:  # Thin lines on a flat ground are all that it shows.
         darkest, brightest = low, high

@@ -24,13 +24,14 @@ class Raster:
     inverted_from: float | None = None  # If low values are white, the picture is this minus them.
 
     @classmethod
-    def of_array(cls, values: np.ndarray, may_have_alpha: bool = True) -> "Raster":
-        """Three or four bands are taken for colours, and the last of two or four may be alpha."""
+    def of_array(cls, values: np.ndarray, has_alpha: bool | None = None) -> "Raster":
+        """Three or four bands are colours. Unless `has_alpha` says, the fourth may be opacity."""
         values = np.atleast_3d(values.astype(np.uint8) * 255 if values.dtype == bool else values)
         check_size(*values.shape)
-        bands = values.shape[2]
-        alpha = as_alpha(values[..., -1]) if may_have_alpha and bands in (2, 4) else None
-        return cls(values if alpha is None else values[..., :-1], bands in (3, 4), alpha=alpha)
+        bands, last = values.shape[2], values[..., -1]
+        if has_alpha or (has_alpha is None and bands == 4 and is_alpha(last)):
+            return cls(values[..., :-1], bands == 4, alpha=opacity(last))
+        return cls(values, bands in (3, 4))
 
     @property
     def bands(self) -> int:
@@ -50,15 +51,19 @@ class Raster:
         return values if self.inverted_from is None else self.inverted_from - values
 
 
-def as_alpha(band: np.ndarray) -> np.ndarray | None:
-    """The band as uint8 opacity, or None if it is data.
+def is_alpha(band: np.ndarray) -> bool:
+    """Many programs call any fourth band alpha. A deep one that is hardly ever opaque is data."""
+    opaque = _opaque(band)
+    is_often_opaque = 50 * np.count_nonzero(band == opaque) >= np.count_nonzero(band)
+    return band.dtype == np.uint8 or (band.max() == opaque and is_often_opaque)
 
-    Many programs call any fourth band alpha. A deep one that is nowhere opaque is not.
-    """
-    if band.dtype == np.uint8:
-        return band
-    opaque = 1 if band.dtype.kind == "f" else np.iinfo(band.dtype).max
-    return (band / opaque * 255).clip(0).round().astype(np.uint8) if band.max() == opaque else None
+
+def opacity(alpha: np.ndarray) -> np.ndarray:
+    return (alpha * np.float32(255 / _opaque(alpha))).clip(0, 255).round().astype(np.uint8)
+
+
+def _opaque(alpha: np.ndarray) -> int:
+    return 1 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
 
 
 def check_size(height: int, width: int, bands: int = 1, most: int | None = None) -> None:

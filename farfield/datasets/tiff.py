@@ -1,5 +1,6 @@
 """TIFF files, with all their bands and pages."""
 
+import logging
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from farfield.core.errors import FarfieldError
-from farfield.datasets.raster import MAX_BANDS, Raster, as_alpha, check_size, upright
+from farfield.datasets.raster import MAX_BANDS, Raster, check_size, is_alpha, opacity, upright
 
+log = logging.getLogger(__name__)
 _GREY = PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE
 _ALPHA = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 
@@ -56,8 +58,10 @@ def _full_size_stacks(file: tifffile.TiffFile) -> list[Any]:
     if not stacks:
         raise FarfieldError("a damaged TIFF, with no page")
     longest = max(max(size(stack)) for stack in stacks)
-    main = next(stack for stack in stacks if 2 * max(size(stack)) > longest)
-    return [stack for stack in stacks if size(stack) == size(main)]
+    large = [stack for stack in stacks if 2 * max(size(stack)) > longest]
+    if any(size(stack) != size(large[0]) and not stack.keyframe.is_reduced for stack in large):
+        log.warning("%s: pages of another size than the first are left out", file.filename)
+    return [stack for stack in large if size(stack) == size(large[0])]
 
 
 def _pages(stack: Any) -> np.ndarray:
@@ -81,9 +85,9 @@ def _bands_and_alpha(values: np.ndarray, page: Any) -> tuple[np.ndarray, np.ndar
     if not extras and page.photometric == PHOTOMETRIC.RGB and values.shape[2] == 4:
         extras = (EXTRASAMPLE.UNASSALPHA,)  # OpenCV does not declare its alpha.
     place = next((n - len(extras) for n, extra in enumerate(extras) if extra in _ALPHA), None)
-    if place is None or (alpha := as_alpha(values[..., place])) is None:
+    if place is None or not is_alpha(values[..., place]):
         return values, None
-    values = np.delete(values, place, axis=2)
+    values, alpha = np.delete(values, place, axis=2), opacity(values[..., place])
     if extras[place] == EXTRASAMPLE.ASSOCALPHA:  # The colours were multiplied by the opacity.
         whole = values * (255 / alpha.clip(1))[..., None]
         most = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max

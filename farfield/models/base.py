@@ -143,7 +143,7 @@ class Model(ABC):
         Parameters
         ----------
         files : a folder, archive or table, or a sequence of paths
-            An image model also takes PIL images and uint8 arrays. One from `adapt` also takes a 2-D
+            An image model also takes PIL images and arrays. One from `adapt` also takes a 2-D
             array of its features.
 
         Returns

@@ -132,6 +132,12 @@ class FeatureModel(Model):
         )
 
     def for_inputs(self, inputs: Inputs) -> "FeatureModel":
+        of_images = self.featurizer if isinstance(self.featurizer, ImageFeaturizer) else None
+        if inputs.are_features and of_images and of_images.preprocessor.stretches:
+            raise FarfieldError(
+                "this model scales deep images in its own way, so it takes no features from "
+                "`embed`: give it the images, or one grey image in memory as [array]"
+            )
         return self.plain() if self.plain and inputs.are_features else self
 
     def scores(self, views: Views, rows: np.ndarray | None = None) -> np.ndarray:

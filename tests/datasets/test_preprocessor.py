@@ -178,6 +178,8 @@ def test_levels_survive_in_a_stored_model_and_other_units_are_refused(tmp_path):
     for other in (GREY, GREY / 255):
         with pytest.raises(FarfieldError, match="same bit depth and units"):
             model.predict([other])
+    with pytest.raises(FarfieldError, match="no features from `embed`"):
+        model.predict(farfield.embed([hot], Cells()))
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -237,6 +239,12 @@ def test_a_class_that_shows_only_in_the_last_band_is_learned_and_exported(tmp_pa
     pixels = np.dstack([reading.read(new[0], size, group) for group in range(3)])[None, ..., :7]
     scores = model.predict(new[0]).filter(like="score_")
     assert np.allclose(session.run(None, {"images": pixels})[0], scores, atol=1e-3)
+
+
+def test_a_deep_fourth_band_is_data_even_if_it_is_called_alpha_and_has_a_hot_pixel(tmp_path):
+    (values := np.dstack([COLOURS, GREY]).astype("u2"))[5, 5, 3] = 65535
+    tifffile.imwrite(file := tmp_path / "a.tif", values, extrasamples=["unassalpha"])
+    assert Preprocessor.fit([[file, values]]).bands == 4 and (seen(file) == COLOURS).all()
 
 
 def test_sentinel_tiles_are_shown_in_true_colour():

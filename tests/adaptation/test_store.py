@@ -350,7 +350,7 @@ def test_a_random_draw_stays_with_its_sample(home, tmp_path):
     home.round(
         pd.DataFrame({"path": answers.keys(), "class": answers.values(), "purpose": "train"})
     )
-    assert home.adapt().accuracy.count == len(asked) == 2
+    assert home.adapt().metrics()["sample_labels"] == len(asked) == 2
 
 
 def test_a_shuffled_series_beside_a_list_is_refused(home):

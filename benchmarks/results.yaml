@@ -29,11 +29,6 @@ udg_digits:
       columns: ["{test_domain} † {fraction:g}%", "Mean {fraction:g}%"]
       value: accuracy
 
-darling: {command: benchmarks.darling}
-darling_warm: {command: benchmarks.darling 0.1 900}
-darling_long: {command: benchmarks.darling 0.1 6000}
-darling_pacs_short: {command: benchmarks.recipes DATA/pacs.zip quick darling 600}
-darling_pacs: {command: benchmarks.recipes DATA/pacs.zip quick darling 6000 --bank 0.02 0.1}
 tuned_few_shot: {command: benchmarks.last_blocks DATA/ few_shot}
 tuned_unseen: {command: benchmarks.last_blocks DATA/ unseen}
 
@@ -121,7 +116,6 @@ starts: {command: benchmarks.starts DATA/}
 promises: {command: benchmarks.trust DATA/ promises}
 drift: {command: benchmarks.trust DATA/ drift}
 unfamiliar: {command: benchmarks.trust DATA/ unfamiliar}
-shortcuts: {command: benchmarks.shortcuts DATA/}
 
 clips:
   stage: amkl
@@ -152,7 +146,6 @@ clips:
       columns: ["{level}"]
       value: map
 
-alignment: {command: benchmarks.alignment}
 adapt_clips: {command: benchmarks.clips adapt DATA/jhmdb_arid.zip}
 timeline_weizmann: {command: benchmarks.clips weizmann DATA/weizmann.zip}
 timeline_arid: {command: benchmarks.clips arid DATA/jhmdb_arid.zip}

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
-from benchmarks.alignment import level_scores
 from farfield.video import distances
 from farfield.video.distances import cross_distances, pairwise_distances
 from farfield.video.pyramids import Pyramids, sift_pyramid, st_pyramid
 from farfield.video.transport import lower_bound, optimal_flow
 from tests.support import SEEDS
+from tests.video.moved_actions import level_scores
 
 WORDS, ORDERS = 12, np.array(list(permutations(range(8))))
 

@@ -1,11 +1,10 @@
-"""Does aligned matching win where the action is moved? `python -m benchmarks.alignment`"""
+"""Synthetic clips whose action is moved in space and time."""
 
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.markdown import markdown
 from farfield.core.seeding import random_stream
 from farfield.core.settings import Extraction
 from farfield.datasets.roles import Labeled
@@ -59,11 +58,3 @@ def level_scores(moved: bool, each: int = 12, seed: int = 0) -> pd.Series:
     )  # fmt: skip
     scores = score_each_kernel(data, Labeled(rows[known:], events[known:]), 1, LEVELS)
     return scores.groupby("level", sort=False)["map"].mean()
-
-
-if __name__ == "__main__":
-    table = {
-        title: sum(level_scores(moved, seed=seed) for seed in range(3)) / 3
-        for title, moved in (("in the source's place", False), ("moved in space and time", True))
-    }
-    print(markdown(pd.DataFrame(table).T.rename_axis("The target's action")))

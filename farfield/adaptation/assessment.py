@@ -1,11 +1,13 @@
 """What the labels say of a model: its accuracy, each class's figures, and its mistakes."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from farfield.adaptation.domains import Domains
+from farfield.adaptation.draw import random_sample
 from farfield.adaptation.fitting import Fitted
 from farfield.labels.label import CHECK, TRAIN, Labels
 from farfield.shallow.neighbours import nearest
@@ -84,6 +86,14 @@ class Assessment:
             others = rows.difference(self.table.index).to_numpy()
             features = self.fitted.data.samples.features
             self.uncovered = unlike_share(features, self.counted.index.to_numpy(), others)
+
+    def next_drawn(self, size: int, passed: Collection[int] = ()) -> np.ndarray:
+        """The places in `predictions` of the next random samples, other than the `passed` rows."""
+        rows = self.predictions.index.to_numpy()
+        measured = np.searchsorted(rows, self.counted.index)
+        taken = np.flatnonzero(np.isin(rows, [*self.labels, *passed]))
+        arrivals, seed = self.domains.arrivals[rows], self.fitted.data.seed
+        return random_sample(arrivals, measured, taken, size, seed)
 
     def share(self, hits: pd.Series, uncovered: float = 0) -> Accuracy | None:
         """The share of true values in `hits`, which is about some of the counted labels."""

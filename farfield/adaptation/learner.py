@@ -12,10 +12,10 @@ from scipy.sparse.csgraph import connected_components
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
+from farfield.adaptation.draw import random_labels
 from farfield.adaptation.fitting import ON_FEATURES, Fitter, chosen_method
 from farfield.adaptation.result import Adaptation
 from farfield.adaptation.round_record import RoundRecord
-from farfield.adaptation.suggesting import random_labels
 from farfield.core.errors import FarfieldError
 from farfield.core.lazy import Lazy
 from farfield.datasets.manifest import sorted_names

@@ -18,10 +18,6 @@ from farfield.methods.auto import view_space
 from farfield.shallow.neighbours import at_most
 
 _MOST_CANDIDATES = 2000  # so that the desk suggests anew within a second
-_FEW_CHOSEN = 0.1  # of the target: so few move its accuracy by much less than an interval's width
-_MOST_ANSWERED = (
-    0.8  # of the draw: a user may skip some, but labels with more gaps are another draw
-)
 
 
 def suggest(
@@ -30,11 +26,9 @@ def suggest(
     """As `Adaptation.to_label`. The rows that the user has `passed` over are not suggested."""
     if min(count or 0, check, sample) < 0:
         raise FarfieldError("to_label: the counts must not be negative")
-    rows, table = found.predictions.index.to_numpy(), found.table
-    measured = np.searchsorted(rows, table.index[table["counted"]])
+    rows = found.predictions.index.to_numpy()
     taken = np.flatnonzero(np.isin(rows, [*found.labels, *passed]))
-    arrivals, seed = found.domains.arrivals[rows], found.fitted.data.seed
-    drawn = random_sample(arrivals, measured, taken, check + sample, seed)
+    drawn = found.next_drawn(check + sample, passed)
     picks = _picks(found, np.setdiff1d(np.arange(len(rows)), np.r_[taken, drawn]), count)
     purposes = [TRAIN] * len(picks) + ([CHECK] * check + [SAMPLE] * sample)[: len(drawn)]
     asked = found.predictions.iloc[np.r_[picks, drawn].astype(int)]
@@ -54,43 +48,6 @@ def _picks(found: Assessment, candidates: np.ndarray, count: int | None) -> np.n
     doubts = entr(scores).sum(1)
     doubts += 0.25 * doubts.mean()
     return np.r_[likely[:count], most_instructive(data, doubts, candidates, size)]
-
-
-def _random_order(count: int, seed: int) -> np.ndarray:
-    return random_stream("check", seed).permutation(count)
-
-
-def random_labels(purposes: np.ndarray, seed: int) -> np.ndarray:
-    """Which places' training labels are a random sample. `purposes` is "" where there is none.
-
-    The draw passes over labeled samples, and those that were chosen are the hard ones. Once they
-    are many, the ones that it passed over have to count, or only the easy rest would be measured.
-    """
-    found = purposes == SAMPLE
-    if (purposes == TRAIN).mean() <= _FEW_CHOSEN:
-        return found
-    ordered = purposes[order := _random_order(len(purposes), seed)]
-    answered = np.cumsum(np.isin(ordered, (SAMPLE, CHECK)))
-    followed = answered >= _MOST_ANSWERED * np.cumsum(ordered != TRAIN)
-    reach = np.flatnonzero(followed & (ordered == SAMPLE)).max(initial=0)
-    found[order[:reach][ordered[:reach] == TRAIN]] = True
-    return found
-
-
-def random_sample(
-    arrivals: np.ndarray, measured: np.ndarray, labeled: np.ndarray, size: int, seed: int
-) -> np.ndarray:
-    """Unlabeled places in a random order that no model has a say in.
-
-    Samples that came in a later round go first, until they have as many random labels for their
-    number as the others. `measured` are the places that have random labels.
-    """
-    order = _random_order(len(arrivals), seed)
-    order, sizes = order[~np.isin(order, labeled)], np.bincount(arrivals)
-    turns = pd.Series(arrivals[order]).groupby(arrivals[order]).cumcount().to_numpy()
-    had = np.bincount(arrivals[measured], minlength=len(sizes))
-    due = (had[arrivals[order]] + turns + 0.5) / sizes[arrivals[order]]
-    return order[np.argsort(due, kind="stable")][:size]
 
 
 def likely_members(scores: np.ndarray, candidates: np.ndarray, size: int, seed: int) -> np.ndarray:

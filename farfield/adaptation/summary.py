@@ -11,7 +11,7 @@ from farfield.labels.label import CHECK
 from farfield.labels.merging import Conflict
 from farfield.shallow.views import ViewProbe
 from farfield.trust.accuracy import Accuracy
-from farfield.trust.thresholds import NEVER
+from farfield.trust.thresholds import NEVER, labels_needed
 
 _FAR_SHARES = 0.25  # the share of the predictions that would have to change class
 _MOST_CLASSES_LISTED = 6
@@ -40,6 +40,26 @@ def headline(found: Assessment) -> str:
     if accuracy is None:
         return f"{sorted_} The accuracy is not measured yet."
     return f"{sorted_} Accuracy: {accuracy.value:.0%}, {_between(accuracy)}."
+
+
+def plain_findings(found: Assessment) -> list[str]:
+    """What the random labels show, for a reader who knows none of the terms."""
+    if not (accuracy := found.accuracy):
+        return ["How often it is right is not known yet."]
+    noun = found.fitted.model.featurizer.noun
+    return [f"Of 100 {noun} it sorts about {100 * accuracy.value:.0f} correctly."]
+
+
+def goal_progress(found: Assessment) -> list[str]:
+    """A short line for each recall or accuracy that was asked for: how far its labels have come."""
+    fit, held, lines = found.fitted.threshold_fit, found.fitted.held_out, []
+    for name, share in [*fit.goals.recall.items(), ("", fit.goals.accuracy)]:
+        if share is not None:
+            among = held.labels == found.classes.index(name) if name else True
+            have, needed = int((held.is_random & among).sum()), labels_needed(share)
+            state = "reached" if have >= needed else f"{have} of {needed} random labels"
+            lines.append(f"{name or f'{share:.0%} accuracy'}: {state}")
+    return lines
 
 
 def advice(found: Assessment, anything_left: bool) -> str:

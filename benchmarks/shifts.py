@@ -58,10 +58,14 @@ ROWS = {
     "`self_training`": by(SelfTraining()),
     "the names alone": names_alone,
     "logistic regression on all views": regression_on_views,
-    "ridge regression on all views": by(ViewRegression(prelearned=0, rounds=0, balance=False)),
-    "with the names": by(ViewRegression(rounds=0, balance=False)),
-    "with self-training": by(ViewRegression(balance=False)),
-    "**`auto`**: with trying even shares": by(ViewRegression()),
+    "**`auto`**": by(ViewRegression()),
+    "without opinions": by(ViewRegression(prelearned=0)),
+    "without clusters": by(ViewRegression(rounds=0)),
+    "without even shares": by(ViewRegression(balance=False)),
+    "without the main view": by(ViewRegression(main_view=False)),
+    "the regression alone": by(
+        ViewRegression(prelearned=0, rounds=0, balance=False, main_view=False)
+    ),
 }
 FAST = {"`auto`, `--backbone fast`": by(ViewRegression())}
 SETTINGS = [

@@ -26,6 +26,12 @@ def nearest(
     return cosines, places
 
 
+def neighbour_graph(points: np.ndarray, count: int = 7) -> np.ndarray:
+    """The places of each point's nearest others. A lone point is its own neighbour."""
+    found = nearest(points, points, count + 1)[1]
+    return found[:, 1:] if len(points) > 1 else found
+
+
 def _largest(values: np.ndarray, count: int) -> np.ndarray:
     """The columns of each row's `count` largest values, in any order.
 

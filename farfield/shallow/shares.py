@@ -35,6 +35,21 @@ def flatness(scores: np.ndarray) -> tuple[float, float]:
     return float(1 - squares.var() / squares.mean() ** 2 * rank / 2), float(error)
 
 
+def looks_even(scores: np.ndarray) -> float:
+    """From 0 to 1, as the scores' flatness goes from one standard error to three."""
+    flat, error = flatness(scores)
+    return float(np.clip((flat / error - 1) / 2, 0, 1))
+
+
+def several_large(scores: np.ndarray) -> float:
+    """From 0 to 1: how plainly no class dwarfs the others.
+
+    There is none such if the scores are flat, or if no class comes near half of the predictions.
+    """
+    largest = np.bincount(scores.argmax(1)).max() / len(scores)
+    return float(np.clip(max(looks_even(scores), 2 - 4 * largest), 0, 1))
+
+
 def evenness(counts: np.ndarray) -> float:
     """The Bayes factor of even shares against any shares, given the labels' counts by class.
 

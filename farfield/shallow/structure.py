@@ -7,12 +7,12 @@ from scipy.sparse import csr_array
 
 from farfield.core.linear import unit_length
 from farfield.datasets.training_set import TrainingSet
-from farfield.shallow.neighbours import at_most, nearest
+from farfield.shallow.neighbours import at_most, neighbour_graph
 from farfield.shallow.regression import one_hot, softmax
 from farfield.shallow.shift import domain_offset, pooled_regression, source_means
 
 MOST_MEMBERS = 15_000  # a larger target is sampled, since the graph's cost is quadratic
-_NEIGHBOURS, _ROUNDS, _SHARPNESS = 7, 4, 30
+_ROUNDS, _SHARPNESS = 4, 30
 _SOURCE_PULL = 0.04  # the weight of a class's source mean, as a share of an average class
 _ANCHOR_WEIGHT = 20  # of a label in spreading, against a belief
 
@@ -56,8 +56,7 @@ def _graph(data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
     target = np.flatnonzero(data.is_target)
     members = np.union1d(at_most(target, MOST_MEMBERS, data.seed), target[data.labels[target] >= 0])
     points = unit_length(data.features[members] - data.features[members].mean(0))
-    found = nearest(points, points, _NEIGHBOURS + 1)[1]
-    return members, found[:, 1:] if len(members) > 1 else found
+    return members, neighbour_graph(points)
 
 
 def _cluster(

@@ -1,10 +1,12 @@
 """Ridge regression from a source to a target, as the mean of a Gaussian process.
 
 Its kernel is feature replication's (Daumé III, ACL 2007): x·y + 1 between the domains, and
-(1 + OWN) x·y + 1 + OFFSET within one. Inputs end in a constant 1, which carries the offsets.
+(1 + OWN) x·y + 1 + OFFSET within one. A constant input of 1 carries the offsets.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -32,8 +34,14 @@ class TargetPrior:
     root: np.ndarray  # (width, width)
 
     @classmethod
-    def of(cls, scatter: np.ndarray, moments: np.ndarray) -> "TargetPrior":
-        """`scatter` is XᵀX and `moments` XᵀY, over the source."""
+    def of(cls, source: Iterable[tuple[np.ndarray, np.ndarray, float]]) -> "TargetPrior":
+        """The source comes in blocks of points, their outputs, and a weight for the block."""
+        scatter: Any = 0
+        moments: Any = 0
+        for points, outputs, weight in source:
+            inputs = _with_ones(points)
+            scatter = scatter + weight * (inputs.T @ inputs).astype(float)
+            moments = moments + weight * (inputs.T @ outputs).astype(float)
         shared = np.ones(len(scatter))
         whole = np.r_[np.full(len(scatter) - 1, 1 + OWN), 1 + OFFSET]
         inverse, carried = np.linalg.inv(scatter + np.diag(SOURCE_NOISE / whole)), shared / whole
@@ -41,17 +49,21 @@ class TargetPrior:
         root = np.linalg.cholesky(covariance + np.diag(whole - shared * carried))
         return cls((carried[:, None] * (inverse @ moments)).astype("f4"), root.astype("f4"))
 
-    def given(self, inputs: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, float]:
-        """The target's weights after its labels, and how much of the source's mean they kept.
+    def given(self, points: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The target's slopes and bias after its labels.
 
-        That factor is learned as Adaptive MKL learns a prelearned classifier's. Its prior is 1 ± 1,
-        and it turns negative if the labels contradict the source.
+        They also learn a factor on the source's mean, as Adaptive MKL learns a prelearned
+        classifier's. Its prior is 1 ± 1, and it turns negative if the labels contradict the source.
         """
-        if not len(inputs):
-            return self.mean, 1.0
-        whitened, said = inputs @ self.root, inputs @ self.mean
-        solved = ridge(whitened, np.c_[outputs, said], TARGET_NOISE)
-        by_outputs, by_said = np.hsplit(solved, 2)
-        unexplained = (said - whitened @ by_said) / TARGET_NOISE
-        factor = float((1 + (unexplained * outputs).sum()) / (1 + (unexplained * said).sum()))
-        return factor * self.mean + self.root @ (by_outputs - factor * by_said), factor
+        weights, inputs = self.mean, _with_ones(points)
+        if len(inputs):
+            whitened, said = inputs @ self.root, inputs @ self.mean
+            by_outputs, by_said = np.hsplit(ridge(whitened, np.c_[outputs, said], TARGET_NOISE), 2)
+            unexplained = (said - whitened @ by_said) / TARGET_NOISE
+            factor = float((1 + (unexplained * outputs).sum()) / (1 + (unexplained * said).sum()))
+            weights = factor * self.mean + self.root @ (by_outputs - factor * by_said)
+        return weights[:-1], weights[-1]
+
+
+def _with_ones(points: np.ndarray) -> np.ndarray:
+    return np.c_[points, np.ones(len(points), np.float32)]

@@ -73,7 +73,7 @@ class ViewSpace:
         blocks = map(self._joined, np.array_split(rows, len(rows) // _BLOCK + 1))
         return np.concatenate([b if self.axes is None else b @ self.axes for b in blocks])
 
-    def probe(self, slopes: np.ndarray, bias: np.ndarray) -> ViewProbe:
+    def probe(self, slopes: np.ndarray, bias: np.ndarray | float) -> ViewProbe:
         """The classifier on views that equals `coordinates @ slopes + bias`."""
         slopes = slopes if self.axes is None else self.axes @ slopes.astype(np.float32)
         ends = np.cumsum([len(mean) for mean in self.means.values()])[:-1]

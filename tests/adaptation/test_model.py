@@ -10,7 +10,10 @@ from farfield.core.linear import unit_length
 from farfield.datasets.training_set import TrainingSet
 from farfield.features.representations import Features
 from farfield.methods.auto import ViewRegression
+from farfield.methods.source_only import SourceOnly
 from farfield.shallow import transfer
+from farfield.shallow.clusters import Clusters
+from farfield.shallow.scorer import Scorer
 from farfield.shallow.shares import flatness, impurity, share_factors
 from farfield.shallow.views import ViewProbe, ViewSpace
 from tests.support import SEEDS, shifted_clusters
@@ -40,7 +43,7 @@ def test_the_coordinates_give_the_mean_of_the_views_centred_cosines(seed, width)
 def test_the_regression_is_the_mean_of_its_gaussian_process(seed, shots):
     rng = np.random.default_rng(seed)
     points, outputs = rng.normal(size=(20 + shots + 5, 4)), rng.normal(size=(20 + shots, 3))
-    in_target, inputs = np.arange(len(points)) >= 20, np.c_[points, np.ones(len(points))]
+    in_target = np.arange(len(points)) >= 20
     same = in_target[:, None] == in_target
     kernel = points @ points.T * (1 + transfer.OWN * same) + 1 + transfer.OFFSET * same
     kernel += np.diag(np.where(in_target, transfer.TARGET_NOISE, transfer.SOURCE_NOISE))
@@ -53,9 +56,41 @@ def test_the_regression_is_the_mean_of_its_gaussian_process(seed, shots):
     expected = mean[shots:].ravel() + joint[seen:, :seen] @ np.linalg.solve(
         joint[:seen, :seen], residuals
     )
-    prior = transfer.TargetPrior.of(inputs[:20].T @ inputs[:20], inputs[:20].T @ outputs[:20])
-    weights, _ = prior.given(inputs[20 : 20 + shots], outputs[20:])
-    assert np.allclose((inputs[-5:] @ weights).ravel(), expected, atol=1e-3)
+    # The source comes in blocks, and one of them twice at half the weight.
+    blocks = [(points[:8], outputs[:8], 1), *[(points[8:20], outputs[8:20], 0.5)] * 2]
+    slopes, bias = transfer.TargetPrior.of(blocks).given(points[20:-5], outputs[20:])
+    assert np.allclose((points[-5:] @ slopes + bias).ravel(), expected, atol=1e-3)
+
+
+@given(SEEDS)
+def test_a_sum_of_scorers_is_one_map_of_the_views_with_the_same_scores(seed):
+    rng, rows = np.random.default_rng(seed), np.arange(30)
+    views = {name: rng.normal(size=(30, 5)).astype("f4") for name in "ab"}
+    samples, space = (
+        Features(views["a"], all_views=views),
+        ViewSpace(views, {"a": 1}, rows, rows < 9),
+    )
+    probe = ViewProbe({"b": rng.normal(size=(5, 3))}, rng.normal(size=3))
+    opinion = Scorer.of(probe, probe.scores(samples, rows))
+    means = Clusters(space.coordinates(rows)).class_means(rng.random((30, 3)), 0.01)
+    total = (means + opinion * 2).shifted(rng.normal(size=3)).mixed(opinion, 0.3).standardised()
+    assert total.scores.std() == pytest.approx(1)
+    assert np.allclose(total.on_views(space).scores(samples, rows), total.scores, atol=1e-3)
+
+
+@given(SEEDS)
+def test_the_class_means_score_as_in_a_plain_whitened_projection(seed):
+    rng = np.random.default_rng(seed)
+    points, weights = rng.normal(1, [1, 2, 3, 4], (40, 4)), 0.5 + rng.random((40, 3))
+    weights[:, 0] /= 20
+    centred, sizes = points - points.mean(0), weights.sum(0)
+    covariance, means = centred.T @ centred / np.square(centred).sum(), centred.T @ weights
+    slopes = np.linalg.solve(covariance + 0.01 * np.eye(4), means)
+    expected = centred @ slopes / np.sqrt(np.diag(means.T @ slopes))
+    expected[:, 0] *= sizes[0] / (0.3 * sizes.mean())
+    expected -= expected.mean(1, keepdims=True)
+    found = Clusters(points).class_means(weights, 0.01).scores
+    assert np.allclose(found, expected / expected.std(), atol=1e-3)
 
 
 @given(SEEDS)
@@ -86,6 +121,34 @@ def test_impurity_is_one_for_labels_that_ignore_the_neighbours():
 def test_an_uneven_target_is_not_evened_out(sizes):
     problem = shifted_clusters(sizes=sizes, shift=0.4, noise=0.25)
     assert accuracy(*problem) >= accuracy(*problem, method="source_only") - 0.02
+
+
+def test_a_view_that_misleads_does_no_harm_on_a_skewed_target_and_a_few_labels_take_over():
+    rng, rows = np.random.default_rng(0), np.arange(220)
+    truth, is_target = np.r_[np.arange(120) % 3, [0] * 90, [1, 2] * 5], rows >= 120
+    # The second view is the clearer one, but in the target it shows another class.
+    views = {
+        "features": np.eye(8)[truth] + rng.normal(0, 0.25, (220, 8)),
+        "layer": np.eye(8)[(truth + is_target) % 3] + rng.normal(0, 0.1, (220, 8)),
+    }
+    samples = Features(views["features"], all_views=views, weights=dict.fromkeys(views, 1))
+
+    def right(method, given=()):
+        labels = np.where(is_target & ~np.isin(rows, given), -1, truth)
+        data = TrainingSet(samples, list("abc"), rows, labels, is_target)
+        return (method.fit(data).scores(samples, rows).argmax(1) == truth)[is_target].mean()
+
+    assert right(ViewRegression(main_view=False)) < 0.5
+    assert right(ViewRegression()) >= right(SourceOnly()) > 0.9
+    assert right(ViewRegression(), [120, 121, 210, 211]) > 0.9
+
+
+def test_one_label_of_a_class_that_the_source_lacks_is_not_outvoted():
+    (source, classes), target, truth = shifted_clusters(sizes=(10, 10, 10, 200), shift=0)
+    kept = classes != "d"
+    problem, labels = ((source[kept], classes[kept]), target, truth), {229: "d"}
+    plain = accuracy(*problem, labels=labels, method=ViewRegression(main_view=False))
+    assert accuracy(*problem, labels=labels) == plain > 0.3
 
 
 def test_known_shares_undo_a_shift_and_unknown_ones_are_reported():

@@ -20,7 +20,9 @@ from farfield.datasets.manifest import one_spelling
 log = logging.getLogger(__name__)
 
 
-def open_sources(given: Any, kind: str, known: Collection[str], base: Path) -> Inputs:
+def open_sources(
+    given: Any, kind: str = "images", known: Collection[str] = (), base: Path = Path()
+) -> Inputs:
     """All the sources' labeled samples as one set, with one spelling for each class.
 
     `known` are the classes that the user has named.

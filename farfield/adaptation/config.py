@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT = "default"  # as a setting's value: do not take it from the earlier round
 _PER_ROUND = "source", "target", "new_classes", "device", "working_folder"
+_MAY_BE_PATHS = "backbone", "weights", "classes", "teacher"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class AdaptConfig:
         given |= {"method_settings"} if "method" in given else set()
         given |= {"weights"} if "backbone" in given else set()
         kept = {
-            name: earlier.located(value)
+            name: earlier.located(value) if name in _MAY_BE_PATHS else value
             for name in own
             if name not in given and (value := getattr(earlier, name)) not in (None, 0, "auto")
         }

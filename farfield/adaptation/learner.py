@@ -85,16 +85,20 @@ class Learner:
             "calibrated": assessment.calibrated,
             "seed": self.seed,
         }
-        return Adaptation(assessment, self.labeling, RoundRecord.of(self.config))
+        own = [*(self.config.new_classes or ()), *(e.name for e in assessment.in_folders.values())]
+        record = RoundRecord.of(replace(self.config, new_classes=list(dict.fromkeys(own))))
+        return Adaptation(assessment, self.labeling, record)
 
     def with_folder_labels(self, labels: Labels) -> Labels:
         in_folders = self._folder_labels(labels)
         return in_folders | {r: e for r, e in labels.items() if e.name or r not in in_folders}
 
     def _folder_labels(self, labels: Labels) -> Labels:
-        target, known = self.domains.target, self.domains.classes
-        names = [*known, *(label.name for label in labels.values() if label.name)]
-        if (counted := folders_are_classes(target, names)) not in self._in_folders:
+        target, names = self.domains.target, [each.name for each in labels.values() if each.name]
+        known = [*(self.domains.classes or self.labeling.classes), *names]
+        # Folders that have counted as classes go on doing so, whichever classes are added later.
+        counted = bool(self._in_folders.get(True)) or folders_are_classes(target, known)
+        if counted not in self._in_folders:
             vocabulary = Vocabulary([*self.labeling.classes, *names])
             self._in_folders[counted] = folder_labels(target, counted, vocabulary, self.task)
         return self._in_folders[counted]

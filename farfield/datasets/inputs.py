@@ -29,7 +29,7 @@ from farfield.datasets.folders import as_stored, find_files, printable
 from farfield.datasets.layouts import read_class_folders
 from farfield.datasets.listings import read_rows
 from farfield.datasets.manifest import NO_CLASS, is_unlabeled, name_key
-from farfield.datasets.samples import Picture, Sample
+from farfield.datasets.samples import Sample
 from farfield.datasets.unpacked import unpacked
 
 

@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-Picture = Path | Image.Image | np.ndarray
+from farfield.datasets.decoding import Picture
 
 
 def content_id(sha256: str) -> str:

@@ -60,9 +60,13 @@ def read_purpose(text: str, origin: str) -> str:
 
 
 def folders_are_classes(target: Inputs, known: Collection[str]) -> bool:
-    """They are if one of them has a known class's name, or if no class is known."""
-    shared = set(map(name_key, set(target.classes))) & set(map(name_key, known))
-    return not target.classes_are_folders or not known or bool(shared)
+    """They are if one of them has a known class's name, or if too few classes are known."""
+    folders, classes = (
+        set(map(name_key, set(names) - {NO_CLASS})) for names in (target.classes, known)
+    )
+    if not target.classes_are_folders or not classes or folders & classes:
+        return True
+    return len(classes) < 2 <= len(folders)
 
 
 def folder_labels(target: Inputs, count: bool, vocabulary: Vocabulary, task: Task) -> Labels:

@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from farfield.core.errors import some_of
+from farfield.core.files import fingerprint
 from farfield.datasets.samples import content_id
 from farfield.labels.history import Entry, History, Kind, Record, Rename, new_id
 from farfield.labels.label import CHECK, SAMPLE, TRAIN, Change, Label, Labels
@@ -155,7 +156,10 @@ class LabelState:
         }
         based, notes = [], dict[str, list[str]]()
         for change in changes:
-            if change.base == () or self.history.last_known(change.base or ()):
+            change = self._if_edited(change)
+            # A filled to_label.csv was based on no label, but its author may correct it later.
+            is_answer = change.base == () and bool(change.sha256 and change.name) and not change.id
+            if (change.base == () and not is_answer) or self.history.last_known(change.base or ()):
                 based.append(change)
                 continue
             (row, latest), name = self._locate(change, None), self._spelled(change, None)
@@ -167,6 +171,9 @@ class LabelState:
                 note = _OTHER_PICTURE
             elif latest and self._is_outdated(change, name, latest, sources):
                 note = _OUTDATED
+            elif latest and latest.name and is_answer and latest.source != change.source:
+                based.append(change)
+                continue
             elif latest and latest.name:
                 note = _CHANGED
             if note:
@@ -180,6 +187,15 @@ class LabelState:
         for note, paths in notes.items():
             log.warning(note, len(paths), some_of(paths, 3))
         return based
+
+    def _if_edited(self, change: Change) -> Change:
+        """A downloaded row that was taken in, and has been edited since, is a further change."""
+        taken = self.history.last_known([change.id])
+        if not taken or taken.kind != "label":
+            return change
+        if self.history.name_today(taken) == self._spelled(change, None):
+            return change
+        return replace(change, base=(taken.id,), id=f"e{fingerprint(change.id, change.name)[:12]}")
 
     def _moved_away(self, entry: Entry) -> bool:
         row = self._rows.get(entry.sample)

@@ -50,7 +50,7 @@ def read_changes(given: Any, state: LabelState) -> list[Change]:
     rows = list(map(state.matcher.row_of, changes))
     _report_gaps(changes, rows, finder)
     # Empty cells beside unlabeled samples show a worksheet, where they only mean "not yet".
-    labeled = {row for row, entry in state.entries.items() if entry.name}
+    labeled = {row: entry for row, entry in state.entries.items() if entry.name}
     is_worksheet = os.path.basename(source) == ASKED or any(
         not change.name and row not in labeled for change, row in zip(changes, rows, strict=True)
     )
@@ -62,7 +62,7 @@ def read_changes(given: Any, state: LabelState) -> list[Change]:
         # A random sample that was left empty while later ones were labeled has been skipped.
         is_passed = place < (answered[-1] if answered else 0) or _is_yes(records[place], "skipped")
         is_skipped = is_passed and change.purpose in (SAMPLE, CHECK) and row not in labeled
-        is_withdrawn = not is_worksheet or (row in labeled and state.entries[row].source == source)
+        is_withdrawn = not is_worksheet or (row in labeled and labeled[row].source == source)
         if change.name or change.base or change.id or is_skipped or is_withdrawn:
             key = (change.sha256, change.path) if row is None else row
             by_sample[key] = _agreed(by_sample.get(key, change), change)

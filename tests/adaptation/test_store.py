@@ -368,3 +368,20 @@ def test_the_last_releases_labels_and_settings_open(tmp_path, monkeypatch):
     assert read_table(table)[columns].equals(before)
     settings = json.loads(Path("result/round.json").read_text())["settings"]
     assert (settings["backbone"], settings["recall"]) == ("hog", "cracked=0.6")
+
+
+def test_a_filled_to_label_csv_may_correct_itself_but_not_someone_else(home, tmp_path):
+    asked = read_table(home.out / "to_label.csv")[:2]
+    first, second = (Path(path).name for path in asked["path"])
+    home.round({first: CLASSES[0]})
+    for name in CLASSES[1:]:
+        write_table(table := tmp_path / "answers.csv", asked.assign(**{"class": name}))
+        home.round(table)
+        assert (class_of(home, first), class_of(home, second)) == (CLASSES[0], name)
+        assert read_table(home.out / "label_conflicts.csv")["class"].iloc[-1] == name
+
+
+def test_class_folders_stay_labels_when_other_classes_are_added(folders, tmp_path):
+    farfield.adapt(None, folders[0], {0: "owl"}, backbone="hog").save(tmp_path)
+    result = farfield.adapt(None, folders[0], {1: "moth"}, earlier=tmp_path)
+    assert set(result.model.classes) == {*CLASSES, "owl", "moth"}

@@ -48,11 +48,13 @@ def copy_groups(
 
     # A small, tight class has a gap around it too. While there are hardly more groups than the two
     # domains have classes, the widest groups are taken for classes, and are dissolved.
+    fewest = 2 * classes + 1.5
     for radius in radii[gaps].max(initial=0) / 2.0 ** np.arange(20):
         groups = groups_within(radius)
         shares = 1 / np.bincount(groups)[groups[probes]]
-        if len(rows) * shares.mean() > 2 * classes + 1.5:
+        if len(rows) * shares.mean() > fewest:
             break
+        fewest = 4 * classes + 0.5  # Some classes may only have fallen into pieces.
     # The usual distance from one distinct sample to the next, where a burst counts once.
     outside = groups[neighbours[probed]] != groups[probes, None]
     beyond = np.where(outside, distances[probed], distances[probed, -1:]).min(1)

@@ -42,7 +42,7 @@ def adapt(
     ----------
     source : a `<class>/` folder, archive or table; or (inputs, classes); or a list of such sources
         Of images or of clips. It may be None, if there are `classes`, a `teacher` or labels.
-    target : a folder, archive or table, or a sequence of paths, PIL images or uint8 arrays
+    target : a folder, archive or table, or a sequence of paths, PIL images or arrays
         Or a 2-D float array of features: the source's must then be features too.
     labels : a table's path, a DataFrame, a mapping from path or row to class, or a list of them
         A table has `path` (or `row`), `class`, and optionally `purpose` and `group`. A label's

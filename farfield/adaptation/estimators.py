@@ -13,8 +13,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from farfield.adaptation.adapting import adapt
 from farfield.core.errors import FarfieldError
 from farfield.datasets.class_names import cell_text, class_name
+from farfield.datasets.inputs import open_inputs
+from farfield.datasets.kinds import kind_of
 from farfield.datasets.manifest import name_key
-from farfield.features.choosing import embed
+from farfield.datasets.preprocessor import Preprocessor
+from farfield.features.choosing import embed_through
 
 
 def _are_pictures(X: Any) -> bool:
@@ -125,7 +128,9 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
 
 
 class Embedder(TransformerMixin, BaseEstimator):
-    """`farfield.embed` as a transformer. It learns nothing, and features pass through it.
+    """`farfield.embed` as a transformer. Features pass through it.
+
+    Fitting learns only how to read the images: their bands, and the range of deep ones.
 
     Parameters
     ----------
@@ -145,12 +150,15 @@ class Embedder(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         if not isinstance(X, str | os.PathLike) and not _are_pictures(X):
             validate_data(self, X)
+        elif kind_of(X) == "images" and isinstance(items := open_inputs(X).items, list):
+            self.preprocessor_ = Preprocessor.fit([items])
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         if not isinstance(X, str | os.PathLike) and not _are_pictures(X):
             X = validate_data(self, X, reset=False, dtype=np.float32)
-        return embed(X, self.backbone, device=self.device, weights=self.weights)
+        preprocessor = getattr(self, "preprocessor_", None)
+        return embed_through(preprocessor, X, self.backbone, self.device, self.weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

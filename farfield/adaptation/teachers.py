@@ -20,10 +20,10 @@ from farfield.core.parallel import progress
 from farfield.datasets.arrays import as_array
 from farfield.datasets.class_names import KnownClasses, cell_text
 from farfield.datasets.columns import score_columns
-from farfield.datasets.images import read_picture
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.listings import read_any_rows
 from farfield.datasets.manifest import name_key
+from farfield.datasets.preprocessor import Preprocessor
 from farfield.labels.finding import RowFinder
 from farfield.networks.devices import choose_device
 from farfield.networks.outside import fetch_classifier, module_classifier
@@ -182,12 +182,15 @@ def _classified(classify: Callable[[Any], Any], target: Inputs) -> np.ndarray:
     """`classify` gets an array of features, or a list of PIL images."""
     if isinstance(target.items, np.ndarray):
         return _numbers(classify(target.items))
+    preprocessor = Preprocessor.fit([target.items])
     scores: dict[int, np.ndarray] = {}
     for start in progress(range(0, len(target), _BATCH), "teacher"):
         images = {}
         for row in range(start, min(start + _BATCH, len(target))):
             try:
-                images[row] = Image.fromarray(read_picture(target.items[row], _LARGEST_SIDE, False))
+                images[row] = Image.fromarray(
+                    preprocessor.preview(target.items[row], _LARGEST_SIDE)
+                )
             except FarfieldError:
                 continue  # The featurizer names the unreadable files.
         if images and len(said := _numbers(classify(list(images.values())))) != len(images):

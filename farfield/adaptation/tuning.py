@@ -11,10 +11,11 @@ import numpy as np
 from farfield.core.errors import FarfieldError
 from farfield.core.files import atomic
 from farfield.core.settings import AdaptationSchedule, Augmentation, Recipe
-from farfield.datasets.images import read_picture
 from farfield.datasets.inputs import Inputs
+from farfield.datasets.preprocessor import Preprocessor
 from farfield.datasets.training_set import TrainingSet
 from farfield.features.featurizer import MAIN, Featurizer
+from farfield.features.images import ImageFeaturizer
 from farfield.features.pixels import Images
 from farfield.features.representations import Features
 from farfield.methods.bases.few_shot import FewShotMethod
@@ -47,6 +48,7 @@ def runtime_of(data: TrainingSet) -> Runtime:
 class Tuning:
     method: FewShotMethod
     inputs: Inputs
+    preprocessor: Preprocessor
     rows: np.ndarray  # of the inputs that train
     images: Images
     data: TrainingSet  # on `images`, which hold those rows alone
@@ -56,26 +58,29 @@ class Tuning:
     def of(
         cls, method: FewShotMethod, seen: TrainingSet, featurizer: Featurizer, inputs: Inputs
     ) -> Iterator["Tuning"]:
-        if (encoder := featurizer.trainable()) is None:
+        if not isinstance(featurizer, ImageFeaturizer) or not (encoder := featurizer.trainable()):
             raise FarfieldError(f"{method.name} needs images and a pretrained backbone")
+        preprocessor = featurizer.preprocessor
         size, count = encoder.architecture.image_size, len(seen.rows)
         recipe = LAST_BLOCKS if has_last_blocks(encoder) else WHOLE
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             with atomic(file := Path(folder, "pixels")) as partial, partial.open("wb") as stream:
                 for row in seen.rows:
-                    stream.write(read_picture(inputs.items[row], size).tobytes())
+                    stream.write(preprocessor.read(inputs.items[row], size).tobytes())
             pixels = np.memmap(file, np.uint8, "r", shape=(count, size, size, 3))
             features = seen.samples.features[seen.rows]
             images = Images(pixels, lambda: encoder, "", recipe, runtime_of(seen), features)
             data = replace(seen, samples=images, rows=np.arange(count))
-            yield cls(method, inputs, seen.rows, images, data)
+            yield cls(method, inputs, preprocessor, seen.rows, images, data)
 
     def fit(self, everything: TrainingSet) -> tuple[FeatureModel, TrainingSet]:
         """The model with its trained backbone, and `everything` with that backbone's features."""
         network, runtime = self.method.fit(self.data), self.images.runtime
         if not isinstance(network, Classifier) or (encoder := network.encoder) is None:
             raise FarfieldError(f"{self.method.name} must return a network with its encoder")
-        model = FeatureModel.of_network(network, everything.classes, {})
+        model = FeatureModel.of_network(
+            network, everything.classes, {}, preprocessor=self.preprocessor
+        )
         features = np.zeros((len(self.inputs), encoder.width), np.float32)
         seen = self.images.inputs_for(encoder)
         features[self.rows] = run_network(encoder, seen, None, runtime.device)

@@ -44,7 +44,7 @@ def embed(
 
     Features are kept by each image's content, so an image that was seen before costs little.
     They depend on that image alone. So one of more than 8 bits is scaled by its own values, and of
-    more than three bands only three are read. `adapt` keeps the levels and all the bands.
+    more than three bands only three are read. `adapt` and `Embedder` keep both.
 
     Parameters
     ----------
@@ -69,11 +69,22 @@ def embed(
     >>> farfield.embed(np.zeros((3, 40, 60, 3), np.uint8), backbone="hog").shape
     (3, 900)
     """
+    return embed_through(None, inputs, backbone, device, weights)
+
+
+def embed_through(
+    preprocessor: Preprocessor | None,
+    inputs: Any,
+    backbone: Backbone,
+    device: str,
+    weights: Weights,
+) -> np.ndarray:
+    """As `embed`, with a fitted preprocessor if there is one."""
     opened = open_inputs(inputs, kind := kind_of(inputs))
     featurizer = featurizer_for(opened, kind, backbone, weights=weights)
     if isinstance(featurizer, ImageFeaturizer):
-        unscaled = Preprocessor.for_bands([list(opened.items)], all_bands=False)
-        featurizer = replace(featurizer, preprocessor=unscaled)
+        preprocessor = preprocessor or Preprocessor.for_bands([list(opened.items)], all_bands=False)
+        featurizer = replace(featurizer, preprocessor=preprocessor)
     views, causes = featurizer.read(opened, choose_device(device))
     if causes:
         raise FarfieldError(opened.name_unreadable(causes))

@@ -97,10 +97,6 @@ class Featurizer(ABC):
         """An RGB picture of the sample for a person to look at, at most `size` px a side."""
         return None
 
-    def trainable(self) -> Encoder | None:
-        """The backbone, if training it on the samples' pixels is possible."""
-        return None
-
     def window_scorer(self, classify: Classify, device: torch.device) -> WindowScorer:
         raise FarfieldError("a timeline needs a model of clips, and this is one of images")
 

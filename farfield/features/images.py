@@ -119,6 +119,7 @@ class ImageFeaturizer(Featurizer):
         return self.preprocessor.preview(sample, size)
 
     def trainable(self) -> Encoder | None:
+        """The backbone, if training it on the samples' pixels is possible."""
         if (bands := self.preprocessor.bands) != 3:
             raise FarfieldError(f"a backbone can't be trained on images of {bands} bands: use auto")
         return self.encoder if self.encoder.architecture.pretrained else None

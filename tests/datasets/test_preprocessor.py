@@ -279,3 +279,16 @@ def test_the_onnx_recipe_gives_the_scores_of_predict_or_refuses(tmp_path, monkey
         imagecodecs.imwrite(name, values)
         with pytest.raises(ValueError, match="needs? farfield's predict"):
             service["label"](name)
+
+
+def test_a_fitted_embedder_and_a_teacher_see_the_levels():
+    images = [*frames(29300, 150), *frames(33300, 150)]
+    embedder = farfield.Embedder(Cells()).fit(images)
+    cool, hot = (embedder.transform([image]).mean() for image in (images[0], images[-1]))
+    assert hot > cool + 1
+
+    def teacher(pictures):
+        return [(0.1, 0.9) if np.mean(each) > 128 else (0.9, 0.1) for each in pictures]
+
+    found = farfield.adapt(None, images, backbone=Cells(), teacher=teacher, classes=["cool", "hot"])
+    assert found.predictions["class"].tolist() == ["cool"] * 6 + ["hot"] * 6

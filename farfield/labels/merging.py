@@ -159,7 +159,8 @@ class LabelState:
             change = self._if_edited(change)
             # A filled to_label.csv was based on no label, but its author may correct it later.
             is_answer = change.base == () and bool(change.sha256 and change.name) and not change.id
-            if (change.base == () and not is_answer) or self.history.last_known(change.base or ()):
+            is_based = change.base == () or (change.base is not None and bool(change.id))
+            if (is_based and not is_answer) or self.history.last_known(change.base or ()):
                 based.append(change)
                 continue
             (row, latest), name = self._locate(change, None), self._spelled(change, None)

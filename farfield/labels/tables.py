@@ -26,6 +26,7 @@ from farfield.labels.thumbnails import read_fingerprint
 
 log = logging.getLogger(__name__)
 
+_MOST_ABSENT = 100_000  # rows beyond the target's samples
 ASKED = "to_label.csv"
 _OWN_COLUMNS = {"row", "path", "class", "purpose", "new class", "group", "version", "origin"}
 Record = dict[str, str]  # a line's cells by their columns, and its `origin`
@@ -37,7 +38,8 @@ def read_changes(given: Any, state: LabelState) -> list[Change]:
         return [change for each in given for change in read_changes(each, state)]
     classes, finder, source = state.vocabulary.names, RowFinder(state.target), "Python"
     if isinstance(given, str | os.PathLike):
-        records = file_records(file := Path(given).expanduser(), classes)
+        most = len(state.target) + _MOST_ABSENT
+        records = file_records(file := Path(given).expanduser(), classes, most)
         source, finder.base = os.path.abspath(file), file.parent
     else:
         records = _records_in_memory(given, state.target, classes)
@@ -184,12 +186,17 @@ def _refuse_answers_elsewhere(records: list[Record], known: KnownClasses) -> Non
             )
 
 
-def file_records(path: Path, classes: Collection[str]) -> list[Record]:
+def file_records(path: Path, classes: Collection[str], most: int | None = None) -> list[Record]:
     if not path.is_file():
         raise FarfieldError(f"labels: {path} does not exist")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise FarfieldError(f"labels: save {path} as CSV UTF-8")
     header, rows = read_rows(path, ["class"], allow_empty=True, known=classes)
+    if most is not None and len(rows) > most:
+        raise FarfieldError(
+            f"{path} has {len(rows):,} rows, past the limit of {_MOST_ABSENT:,} more than the "
+            "target has samples: keep only the target's rows"
+        )
     if not {"path", "row"} & set(header):
         raise FarfieldError(f"{path} needs a `path` column; its columns are {some_of(header)}")
     column = [cells[header.index("class")] for _, cells in rows]

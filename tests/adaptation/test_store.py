@@ -385,3 +385,9 @@ def test_class_folders_stay_labels_when_other_classes_are_added(folders, tmp_pat
     farfield.adapt(None, folders[0], {0: "owl"}, backbone="hog").save(tmp_path)
     result = farfield.adapt(None, folders[0], {1: "moth"}, earlier=tmp_path)
     assert set(result.model.classes) == {*CLASSES, "owl", "moth"}
+
+
+def test_a_table_far_longer_than_the_target_is_refused(home, tmp_path):
+    rows = ((f"{number}.jpg", "dög") for number in range(100_100))
+    with pytest.raises(farfield.FarfieldError, match="100,100"):
+        home.adapt(table_of(tmp_path / "other.csv", *rows))

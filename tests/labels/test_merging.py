@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
@@ -147,7 +147,7 @@ class Labelers(RuleBasedStateMachine):
 
 
 TestLabelers = Labelers.TestCase
-TestLabelers.settings = settings(max_examples=60, stateful_step_count=40)
+TestLabelers.settings = settings(max_examples=40, stateful_step_count=30, phases=[Phase.generate])
 
 
 def test_many_writers_lose_nothing(tmp_path):

@@ -111,7 +111,6 @@ office_lists:
 
 shifts: {command: benchmarks.shifts DATA/ shifts}
 photographs: {command: benchmarks.shifts DATA/ photographs}
-settings: {command: benchmarks.shifts DATA/ settings}
 starts: {command: benchmarks.starts DATA/}
 promises: {command: benchmarks.trust DATA/ promises}
 drift: {command: benchmarks.trust DATA/ drift}

@@ -1,6 +1,6 @@
 """How well `farfield adapt` does across real shifts, and what each of its parts adds.
 
-python -m benchmarks.shifts DATA TABLE    # TABLE is shifts, photographs or settings
+python -m benchmarks.shifts DATA TABLE    # TABLE is shifts or photographs
 """
 
 import sys
@@ -68,10 +68,6 @@ ROWS = {
     ),
 }
 FAST = {"`auto`, `--backbone fast`": by(ViewRegression())}
-SETTINGS = [
-    {"rounds": rounds, "refinement": part, "selectivity": selectivity}
-    for rounds, part, selectivity in product((1, 2, 4), (0.5, 0.7), (3, 6))
-]
 
 
 def cells(
@@ -157,31 +153,6 @@ def photographs(folder: Path) -> None:
     )
 
 
-def _in_words(chosen: dict) -> str:
-    return ", ".join(f"{key} {value}" for key, value in chosen.items())
-
-
-def settings(folder: Path) -> None:
-    """Choose among the settings on four sets, and score the choice on the fifth."""
-    rows = {_in_words(each): by(ViewRegression(**each)) for each in SETTINGS} | {
-        "default": by(ViewRegression())
-    }
-    columns = ["0", "3", "skewed"]
-    records = [
-        (n, *run) for n in SHIFTS for run in cells(Embedded.of(folder, n), rows, False, columns)
-    ]
-    means = _table(records).pivot_table("value", ["set", "row"], "column").mean(axis=1).unstack()
-    choices = {name: means.drop(name).drop(columns="default").mean().idxmax() for name in SHIFTS}
-    table = pd.DataFrame({
-        "chosen on the others": choices,
-        "its score": {name: means.loc[name, choice] for name, choice in choices.items()},
-        "the default's": means["default"],
-    })  # fmt: skip
-    print(markdown(table.rename_axis("Left out")))
-
-
 if __name__ == "__main__":
     keep_freed_memory()
-    {"shifts": shifts, "photographs": photographs, "settings": settings}[sys.argv[2]](
-        Path(sys.argv[1])
-    )
+    {"shifts": shifts, "photographs": photographs}[sys.argv[2]](Path(sys.argv[1]))

@@ -82,7 +82,7 @@ class ViewSpace:
             for name, part in zip(self.means, np.split(slopes, ends), strict=True)
         }
         offset = sum(self.means[name] @ weight for name, weight in weights.items())
-        return ViewProbe(weights, (bias - offset).astype(np.float32))
+        return ViewProbe(weights, np.asarray(bias - offset, np.float32))
 
     def _joined(self, rows: np.ndarray) -> np.ndarray:
         parts = [

@@ -28,9 +28,10 @@ def scores_table(name: str, where: str, runs: pd.DataFrame, labels: list[str], *
         mean_and_spread(runs.assign(value=runs[score]), labels, "value").assign(kind=_TITLES[score])
         for score in (*more, "accuracy", "balanced_accuracy")
     )
+    largest = runs["largest_class"].mean()
     caption = (
         f"Scores (%) on the test samples: {where}. Balanced accuracy is the mean of the classes' "
-        f"recalls. Always naming the largest class has {runs['largest_class'].mean():.1f} accuracy."
+        f"recalls. Always naming the largest class is right for {largest:.1f}%."
     )
     return pivot(name, caption, summary, labels, "kind", "value")
 

@@ -13,12 +13,17 @@ from farfield.report import image_figures, terms, video_figures
 from farfield.report.class_tables import recall_table, scores_table
 from farfield.report.exports import what_is_exported
 from farfield.report.tables import Cell, Table, pivot
-from farfield.report.verdicts import Lead, who_leads
+from farfield.report.verdicts import Lead, count_wins, who_leads
 from farfield.udg.summary import headline
 
 Tables = Mapping[str, pd.DataFrame]
 Arrays = Mapping[str, np.ndarray]
-EVALUATIONS = {"knn": "k-NN", "finetune": "fine-tuning"}
+EVALUATIONS = {
+    "linear": "a linear probe",
+    "knn": "the nearest neighbours (k-NN)",
+    "finetune": "training the whole network (fine-tuning)",
+}
+_LABELS = ["method", "backbone"]
 
 
 @dataclass(frozen=True)
@@ -49,9 +54,9 @@ class Section:
             self.glossary = Table("methods", "The methods.", ["method", "what it is"], rows, 2)
 
     def judge(self, data: str, runs: pd.DataFrame, value: str, tables: Tables) -> None:
-        """Say who leads among `runs`, and which method the line exported."""
+        """Say who leads among `runs`, and which method's model was saved."""
         exported = what_is_exported(tables["selection"]) if "selection" in tables else "–"
-        lead = who_leads(runs, value, " MAP" if value == "map" else "%")
+        lead = who_leads(runs, value, "% MAP" if value == "map" else "% accuracy")
         self.verdict, self.terms = Verdict(data, lead, exported), terms.COMMON | self.terms
 
     def draw(self, caption: str, figure: Figure) -> None:
@@ -70,22 +75,30 @@ def udg_section(
     main, tested = headline(summary), ", ".join(domains["test_domain"].unique())
     setting = main["setting"].iloc[0]
     fraction = min(main["fraction"], key=lambda percent: abs(percent - 10))
-    where = f"{data}; tested on {tested}; {setting}; {fraction:g}% of the labels"
+    where = f"{data}; tested on {tested}; setting {setting}; {fraction:g}% of the labels"
     runs, classes = (
         headline(table[(table["setting"] == setting) & (table["fraction"] == fraction)])
         for table in (tables["draws"], tables["classes"])
     )
-    cells = main.groupby(["setting", "fraction"])["accuracy"]
-    winners = main["method"][main["accuracy"] == cells.transform("max")]
-    if cells.ngroups > 1:
-        wins = ", ".join(f"{name} in {count}" for name, count in winners.value_counts().items())
+    if (count := main.groupby(["setting", "fraction"]).ngroups) > 1:
         section.notes.append(
-            f"Each setting and share of the labels is a cell, and the summary shows one of "
-            f"{cells.ngroups}. The leaders over all of them: {wins}."
+            f"The methods are compared {count} times: in each setting, with each share of the "
+            f"labels. The summary shows one of these comparisons. "
+            + count_wins(main, ["setting", "fraction"], "accuracy")
         )
-    cell = f" (1 of {cells.ngroups} cells)" if cells.ngroups > 1 else ""
-    section.judge(where + cell, runs, "accuracy", tables)
-    section.tables.append(scores_table("udg", where, runs, ["method", "backbone"]))
+    which = f" (1 of {count} comparisons)" if count > 1 else ""
+    section.judge(where + which, runs, "accuracy", tables)
+    if unprobed := ", ".join(main["method"][main["evaluation"] != "linear"].unique()):
+        section.notes.append(
+            f"A method that trains its whole network on the labels ({unprobed}) has no linear "
+            "probe. It competes for the lead, but its scores stand in tables of their own."
+        )
+    for name, own, kind in (
+        ("udg", _probes(runs), "a linear probe"),
+        ("udg_whole_network", runs[runs["evaluation"] != "linear"], "the whole network trained"),
+    ):
+        if len(own):
+            section.tables.append(scores_table(name, f"{where}; {kind}", own, _LABELS))
     recalls = classes.rename(columns={"accuracy": "recall"})
     section.details += [recall_table("udg_recall", where, recalls), *_domain_tables(runs, tables)]
     section.draw(
@@ -93,7 +106,7 @@ def udg_section(
         image_figures.split_grids(manifest, splits),
     )
     section.draw(
-        "A linear probe's accuracy on the test domains. Bars are standard deviations.",
+        "Accuracy on the test domains. Bars are standard deviations.",
         image_figures.accuracy_curves(main),
     )
     if sampled:
@@ -102,28 +115,28 @@ def udg_section(
             "Good ones group by class and mix the domains.",
             image_figures.feature_maps(manifest, sampled),
         )
-    labels = ["method", "backbone"]
     for setting, rows in summary.groupby("setting", sort=False):
-        where = f"{setting} on {data}, tested on {tested}; chance is {rows['chance'].mean():.1f}."
-        caption = f"Linear probe accuracy (%) by share of the labels: {where}"
-        section.tables.append(
-            pivot(f"udg_{setting}", caption, headline(rows), labels, "share", "accuracy")
-        )
+        chance = rows["chance"].mean()
+        where = f"{setting} on {data}, tested on {tested}; guessing gets {chance:.1f}%."
         for evaluation, title in EVALUATIONS.items():
-            own = rows[rows["evaluation"] == evaluation]
-            if set(own["method"]) & set(rows["method"][rows["evaluation"] == "linear"]):
-                name, caption = f"udg_{setting}_{evaluation}", f"Accuracy (%) of {title}: {where}"
-                section.details.append(pivot(name, caption, own, labels, "share", "accuracy"))
-        each = headline(
-            domains[(domains["setting"] == setting) & (domains["fraction"] == fraction)]
-        )
+            if len(own := rows[rows["evaluation"] == evaluation]):
+                name = f"udg_{setting}" + f"_{evaluation}" * (evaluation != "linear")
+                caption = f"Accuracy (%) of {title}, by share of the labels: {where}"
+                place = section.tables if evaluation == "linear" else section.details
+                place.append(pivot(name, caption, own, _LABELS, "share", "accuracy"))
+        each = _probes(domains[(domains["setting"] == setting) & (domains["fraction"] == fraction)])
         if each["test_domain"].nunique() > 1:
             name = f"udg_{setting}_domains"
             caption = (
-                f"Accuracy (%) on each test domain with {fraction:g}% of the labels: {setting}."
+                f"Accuracy (%) of a linear probe on each test domain, with {fraction:g}% of the "
+                f"labels: {setting}."
             )
-            section.details.append(pivot(name, caption, each, labels, "test_domain", "accuracy"))
+            section.details.append(pivot(name, caption, each, _LABELS, "test_domain", "accuracy"))
     return section
+
+
+def _probes(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["evaluation"] == "linear"]
 
 
 def _domain_tables(runs: pd.DataFrame, tables: Tables) -> list[Table]:
@@ -140,7 +153,7 @@ def _domain_tables(runs: pd.DataFrame, tables: Tables) -> list[Table]:
         caption += f" DARLING's domain classifier is right on {right:.1f}% of its images."
     means = runs.groupby("method", sort=False)["domain_probe"].mean().dropna()
     rows = [[Cell(str(method)), Cell(f"{value:.1f}")] for method, value in means.items()]
-    return [Table("udg_domain_probe", caption, ["method", "domain probe"], rows, 1)]
+    return [Table("udg_domain_probe", caption, ["method", "domain probe (%)"], rows, 1)]
 
 
 def _recalls(name: str, where: str, precisions: pd.DataFrame) -> Table:
@@ -164,12 +177,11 @@ def clda_section(data: str, tables: Tables) -> Section:
     shots = tables["runs"]["shots"].mean()
     given = f"{shots:.3g} target labels a class" if shots else "no target labels"
     section.judge(f"{where}; {given}", tables["runs"], "accuracy", tables)
-    labels = ["method", "backbone"]
-    section.tables.append(scores_table("clda", where, tables["runs"], labels))
+    section.tables.append(scores_table("clda", where, tables["runs"], _LABELS))
     section.details.append(_recalls("clda_recall", where, tables["precisions"]))
     if pairs["pair"].nunique() > 1:
         section.details.append(
-            pivot("clda_pairs", "Accuracy (%) of each pair.", pairs, labels, "pair", "accuracy")
+            pivot("clda_pairs", "Accuracy (%) of each pair.", pairs, _LABELS, "pair", "accuracy")
         )
     if len(tables["curves"]):
         section.draw(

@@ -64,15 +64,18 @@ def pivot(
 ) -> Table:
     """A row for each value of `labels` and a column for each of `column`, whose best is marked."""
     columns = list(summary[column].unique())
+    has_rivals = summary.groupby(labels).ngroups > 1
     best = summary.groupby(column)[value].max()
     rows = []
     for keys, own in summary.groupby(labels, sort=False):
         cells = {
-            row[column]: Cell(plus_minus(row[value], row["std"]), row[value] == best[row[column]])
+            row[column]: Cell(
+                plus_minus(row[value], row["std"]), has_rivals and row[value] == best[row[column]]
+            )
             for row in own.to_dict("records")
         }
         rows.append([Cell(str(key)) for key in keys] + [cells.get(c, Cell("–")) for c in columns])
     if summary["std"].notna().any():
         repeats = f"{summary['repeats'].max()} {summary['spread_over'].iloc[0]}"
-        caption += f" ± is the standard deviation over {repeats}."
+        caption += f" ± is the standard deviation, in points, over {repeats}."
     return Table(name, caption, [*labels, *map(str, columns)], rows, len(labels))

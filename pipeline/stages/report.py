@@ -15,7 +15,7 @@ from farfield.experiments.plans import read_plan
 from farfield.report import image_figures, sections
 from farfield.report.class_tables import counts_table
 from farfield.report.exports import models_table, selection_table
-from farfield.report.page import render_page
+from farfield.report.page import describe_run, render_page
 from farfield.report.sections import Section
 from farfield.video.stills import middle_frame
 from pipeline import paths
@@ -185,7 +185,7 @@ def main(params: Params) -> None:
         for table in (table for part in parts for table in part.tables + part.details):
             write_text(folder / f"{table.name}.md", table.markdown())
             write_text(folder / f"{table.name}.tex", table.latex())
-    run = f"Recipe {params.recipe}, tau {params.tau:g}, seeds {params.all_seeds}"
+    run = describe_run(params.recipe, params.chosen_recipe, params.tau, params.all_seeds)
     write_text(paths.REPORTS / "index.html", render_page(parts, run))
 
 

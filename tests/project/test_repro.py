@@ -64,7 +64,7 @@ def test_the_report_names_the_exported_models_and_shows_each_class(project):
 def test_the_report_defines_its_terms_and_says_which_cell_it_shows(project):
     page = (project / "reports/index.html").read_text()
     assert {"MAP", "st", "both", "tau"} < set(re.findall(r"<dt>(\w+)", page))
-    assert "(1 of 8 cells)" in page and "models/udg is fitted on 100% of the labels" in page
+    assert "(1 of 8 comparisons)" in page and "models/udg is fitted on 100% of the labels" in page
 
 
 @pytest.mark.parametrize("line", RULES)

@@ -38,7 +38,10 @@ def runs(first, second):
 )
 def test_better_is_said_only_with_a_paired_interval(first, second, words):
     lead = who_leads(runs(first, second), "score", "%")
-    assert (lead.leader, lead.margin) == ("b, 75.0%", "5.0 over a") and words in lead.certainty
+    assert (lead.leader, lead.margin) == (
+        "b, 75.0%",
+        "5.0 points over a",
+    ) and words in lead.certainty
 
 
 @given(SEEDS)
@@ -86,4 +89,4 @@ def test_equal_scores_have_no_winner():
     assert who_leads(runs([70], [70]), "score", "%").margin == "level with b"
     three = pd.concat([runs([70], [70]), runs([60], []).assign(method="c")])
     lead = who_leads(three, "score", "%")
-    assert (lead.leader, lead.margin) == ("a, 70.0%, tied with b", "10.0 over c")
+    assert (lead.leader, lead.margin) == ("a, 70.0%, tied with b", "10.0 points over c")

@@ -117,7 +117,7 @@ class ResultFolder:
             samples = map(state.target.sample, asked["row"])
             cells = [fingerprint_of(each.sha256, thumbnail_of(each)) for each in samples]
             page = offline_page(
-                Galleries(found, state.matcher, summary, asked), state, record, self.path
+                Galleries(found, state.matcher, sentences(found), asked), state, record, self.path
             )
             with together(self.path) as new:
                 result.model.save(new / MODEL)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import zip_longest
-from pathlib import Path
+from pathlib import PureWindowsPath
 from typing import Any
 
 import pandas as pd
@@ -14,13 +14,14 @@ from PIL import Image
 
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.round_record import RoundRecord
-from farfield.adaptation.summary import advice, headline
+from farfield.adaptation.summary import advice, goal_progress, headline, plain_findings
 from farfield.core.errors import FarfieldError
 from farfield.labels.label import TRAIN
 from farfield.labels.matching import Matcher
 from farfield.labels.merging import LabelState
 
-SMALL = 128
+SMALL = 192
+_FEW_LABELS = 30  # Below this, the tables give a count, not a percentage.
 Json = dict[str, Any]
 
 
@@ -54,6 +55,7 @@ class Galleries:
         }
         fixed = [*found.domains.classes, *(label.name for label in self._in_folders.values())]
         names = dict.fromkeys([*fixed, *added, *labels.added_classes])
+        backbone = _last_name(model.about.get("backbone") or "your features")
         return self._figures | {
             "lineage": record.lineage,
             "revision": len(labels.history.records),
@@ -69,11 +71,11 @@ class Galleries:
                 for row, each in shown.items()
             ],
             "conflicts": [
-                self._named(each.row) | {"class": each.name, "source": Path(each.source).name}
+                self._named(each.row) | {"class": each.name, "source": _last_name(each.source)}
                 for each in labels.conflicts
             ],
             "details": f"The method is {found.fitted.method.name}, on "
-            f"{model.about.get('backbone') or 'your features'}. {found.fitted.method.summary}",
+            f"{backbone}. {found.fitted.method.summary}",
         }
 
     @cached_property
@@ -82,7 +84,12 @@ class Galleries:
         return {
             "headline": headline(found),
             "advice": advice(found, bool(self.queue)),
+            "findings": plain_findings(found),
+            "goals": [
+                {"text": line, "reached": line.endswith("reached")} for line in goal_progress(found)
+            ],
             "summary": self.summary,
+            "fewLabels": _FEW_LABELS,
             "queue": [self.item(row) | {"purpose": purpose} for row, purpose in self.queue.items()],
             "totals": {name: len(self._by_model(name)) for name in ("unfamiliar", "mistakes")},
             "perClass": json.loads(found.per_class.to_json(orient="records")) if measured else [],
@@ -93,8 +100,10 @@ class Galleries:
 
     def rows(self, gallery: str, labels: LabelState) -> list[int]:
         labeled = list(self._in_folders | labels.labels)
-        if gallery == "labels":
-            return labeled[::-1]
+        if gallery in ("labels", "skipped"):
+            skipped = {row for row, each in labels.labels.items() if not each.name}
+            skipped -= self._in_folders.keys()
+            return [row for row in labeled[::-1] if (row in skipped) == (gallery == "skipped")]
         if gallery == "conflicts":
             return list(dict.fromkeys(each.row for each in labels.conflicts))
         # The model may have been fitted before a class was renamed.
@@ -143,5 +152,10 @@ class Galleries:
         sample, stream = self.found.domains.sample(number), io.BytesIO()
         with suppress(FarfieldError):
             if (pixels := self.featurizer.preview(sample.content, size)) is not None:
-                Image.fromarray(pixels).save(stream, kind, quality=80, compress_level=1)
+                Image.fromarray(pixels).save(stream, kind, quality=85, compress_level=1)
         return stream.getvalue()
+
+
+def _last_name(path: str) -> str:
+    """A path of any system without its folders, which are no business of the page's reader."""
+    return PureWindowsPath(path).name

@@ -33,7 +33,7 @@ from farfield.pages.rendering import render_page
 
 USUAL_PORT = 8765  # A browser keeps unsent labels by the address, so a restart should reuse it.
 _LOOPBACK = "127.0.0.1", "localhost", "::1"
-_MOST_TILES, _DESK_SIZE, _MOST_BYTES = 200, 900, 2**25
+_MOST_TILES, _DESK_SIZE, _MOST_BYTES = 200, 1600, 2**25
 _AS_THEY_ARE = {".jpg": "jpeg", ".jpeg": "jpeg", ".png": "png", ".webp": "webp", ".gif": "gif"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self' data: blob:; script-src 'unsafe-inline'; "
@@ -100,11 +100,15 @@ class Desk:
     def get_picture(self, request: Request) -> Response:
         return self._picture(request, _DESK_SIZE, "JPEG")
 
+    def get_full(self, request: Request) -> Response:
+        """Every pixel, in the colours and the orientation of the picture that it replaces."""
+        return self._picture(request, 2**15, "PNG")
+
     def get_original(self, request: Request) -> Response:
         file = self._file(request)
         if kind := _AS_THEY_ARE.get(file.suffix.lower()):
             return FileResponse(file, media_type=f"image/{kind}")
-        return self._picture(request, 2**15, "PNG")
+        return self.get_full(request)
 
     def get_clip(self, request: Request) -> Response:
         from farfield.desk.playing import write_webm  # Images need not wait for the video code.

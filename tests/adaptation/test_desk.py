@@ -1,12 +1,9 @@
-"""Whole sessions in a real browser: at the live desk, and in the offline page."""
+"""Whole sessions in Chromium: at the live desk, and in the offline page."""
 
+import io
 import json
-import os
 import re
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,14 +11,16 @@ import numpy as np
 import pytest
 import requests
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import farfield
 from farfield.cli import main
 from farfield.core.tables import read_table
 from farfield.project import create_project
+from tests.adaptation.browsers import chromium
 from tests.adaptation.conftest import CLASSES
-from tests.support import change, environment, run, write_clips, write_images
+from tests.adaptation.desks import desk
+from tests.support import change, run, write_clips, write_images
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=20_000)
@@ -30,11 +29,8 @@ ORDER = sorted(CLASSES)  # of the number keys
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -52,18 +48,6 @@ def page(browser):
 def out(folders, tmp_path):
     farfield.adapt(*folders, backbone="hog").save(tmp_path / "result", 6, sample=6)
     return tmp_path / "result"
-
-
-@contextmanager
-def desk(out, port=0, **options):
-    command = [sys.executable, "-m", "farfield", "label", out, "--no-browser", "--port", str(port)]
-    with subprocess.Popen(
-        command, env=environment(), stdout=subprocess.PIPE, text=True, **options
-    ) as server:
-        try:
-            yield server, server.stdout.readline().strip()
-        finally:
-            server.kill()
 
 
 def open_file(page, out):
@@ -116,7 +100,7 @@ def test_a_session_with_two_tabs_a_reload_a_killed_server_and_a_finish(page, out
         expect(page.locator("#curve svg")).to_be_visible()
         other.close()
         page.reload()
-        server.kill(), server.wait()
+        server.kill()
         answer(page, 2)
         says(page, "12 labels, 2 not saved")
         expect(page.locator("#notice")).to_contain_text("does not answer")
@@ -127,7 +111,7 @@ def test_a_session_with_two_tabs_a_reload_a_killed_server_and_a_finish(page, out
         says(page, "12 labels, all saved")
         page.click("#finish")
         expect(page.locator("h1")).to_have_text("Finished")
-        assert server.wait(30) == 0 and "12 target labels" in server.stdout.read()
+        assert server.wait() == 0 and server.prints("12 target labels")
     assert len(read_table(out / "labels_used.csv")) == 12
     assert all(name == CLASSES[row % 3] for row, name in stored(out).items())
 
@@ -185,7 +169,7 @@ def test_galleries_many_at_once_new_classes_and_the_servers_guards(page, out, fo
         ]  # fmt: skip
         assert [each.status_code for each in refused] == [404, 403, 403, 403, 404, 404, 400, 400]
         server.terminate()
-        assert server.wait(30) == 0
+        assert server.wait() == 0
     assert "=moth" in farfield.load(out).classes
 
 
@@ -201,6 +185,8 @@ def test_a_clip_in_any_format_plays_and_keeps_the_arrow_keys(page, tmp_path):
         page.focus("#player")
         page.keyboard.press("ArrowRight")
         assert page.inner_text("#path") == before
+        page.keyboard.press("1")
+        says(page, "1 label,")
 
 
 def test_offline_labels_survive_tabs_and_rounds_but_stay_with_their_result(
@@ -254,7 +240,7 @@ def test_no_key_or_click_labels_what_was_not_seen(page, out):
 
     page.set_viewport_size({"width": 360, "height": 640})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    page.locator("details").scroll_into_view_if_needed()
+    page.locator("#details").scroll_into_view_if_needed()
     page.keyboard.press("1")
     says(page, "2 labels")
     expect(page.locator("#picture")).to_be_in_viewport()
@@ -344,7 +330,7 @@ def test_a_session_refuses_what_would_lock_it_and_ends_with_the_later_settings(
         says(page, "3 labels, all saved")
         farfield.adapt(None, target, earlier=tmp_path, accuracy=0.9).save(tmp_path)
         page.click("#finish")
-        assert server.wait(30) == 0
+        assert server.wait() == 0
     assert "review" in (tmp_path / "predictions.csv").read_text("utf-8")
 
 
@@ -411,7 +397,7 @@ def test_an_unsent_label_does_not_overwrite_a_later_one(page, labeled):
     with desk(labeled) as (server, first):
         page.goto(first)
         pick(page, 0)
-        server.kill(), server.wait()
+        server.kill()
         press(page, CLASSES[1])
         says(page, "1 not saved")
     with desk(labeled) as (_, second):
@@ -479,8 +465,41 @@ def test_the_desk_opens_its_own_images_wherever_it_is_started(folders, tmp_path,
     with desk("result", cwd=tmp_path / "other") as (server, address):
         assert requests.get(f"{address}original/0").content == Path("new/0.png").read_bytes()
         requests.post(f"{address}finish", json={})
-        assert server.wait(30) == 0
+        assert server.wait() == 0
     assert read_table(out / "labels_used.csv")["path"].tolist() == [str(Path("new/0.png"))]
     shutil.rmtree("new")
     with pytest.raises(SystemExit, match="can't be opened"):
         main(["label", str(out), "--no-browser", "--port", "0"])
+
+
+def test_a_phone_a_dark_screen_and_paper_get_the_whole_page(page, folders, tmp_path):
+    labels = farfield.adapt(*folders, backbone="hog").to_label(0, sample=12)
+    labels["class"] = [CLASSES[row % 3] for row in labels["row"]]
+    farfield.adapt(*folders, labels, backbone="hog").save(tmp_path)
+    page.set_viewport_size({"width": 320, "height": 640})
+    open_file(page, tmp_path)
+    count = labels["class"].value_counts()[ORDER[0]]
+    expect(page.locator("#tables td").first).to_contain_text(f"{count} of {count}")
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    assert page.locator("#tables").evaluate("tables => tables.scrollWidth <= tables.clientWidth")
+
+    def brightness():
+        return np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("L")).mean()
+
+    page.emulate_media(color_scheme="dark")
+    assert brightness() < 100
+    page.emulate_media(media="print")
+    assert brightness() > 200
+    expect(page.locator("#desk")).to_be_hidden()
+    expect(page.locator("#terms")).to_be_visible()
+
+
+def test_two_fingers_zoom(page, out):
+    open_file(page, out)
+    expect(page.locator("#picture")).to_be_visible()
+    box, touch = page.locator("#picture").bounding_box(), page.context.new_cdp_session(page)
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    for kind, reach in (("touchStart", 40), ("touchMove", 80), ("touchMove", 120)):
+        points = [{"x": x - reach, "y": y}, {"x": x + reach, "y": y}]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    expect(page.locator("#layer")).to_have_attribute("style", re.compile(r"scale\(3\)"))

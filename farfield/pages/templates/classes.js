@@ -62,7 +62,7 @@ function drawChoices() {
       const button = focusable(`class ${name}`, element("button", { onclick: once(() => give(name)) }, name));
       const key = name === best ? "Enter" : numbered && place < 10 ? String((place + 1) % 10) : "";
       button.setAttribute("aria-pressed", name === chosen);
-      if (key) button.prepend(element("kbd", {}, key));
+      if (key) button.prepend(element("kbd", { className: name === best ? "" : "number" }, key));
       const rename = element("button", { className: "small", title: `Rename ${name}`, onclick: () => renameClass(name) }, "Rename");
       return fixed.has(name) ? button : [button, focusable(`rename ${name}`, rename)];
     }),

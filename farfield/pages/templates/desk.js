@@ -1,5 +1,6 @@
 const keeper = new (DATA.live ? ServerKeeper : FileKeeper)(DATA.state, draw);
 const player = byId("player"), undone = [], trail = [], skipped = new Set();
+const viewer = new Viewer(byId("viewer"), byId("layer"), byId("picture"));
 let current = null;
 
 function show(item, remember = true) {
@@ -72,22 +73,20 @@ function describe() {
   if (!current) return keeper.state.fitting ? "Choosing what to label next…" : "Nothing is left to label here.";
   const given = keeper.classOf(current) ? `Your label: ${keeper.classOf(current)}. ` : "";
   if (rivalsOf(current)) return `${given}${rivalsOf(current)} Give the class that is right.`;
+  if (keeper.isSkipped(current)) return "Drawn at random, and skipped. It counts against the accuracy until it has a label.";
   if (current.guess) return `${given}The model's guess: ${keeper.renamed(current.guess)} (${percent(current.score)}).`;
   return given || "Drawn at random to measure the accuracy, so the model's guess is hidden.";
 }
 
 function drawDesk() {
-  const item = selection.size ? null : current, image = item && keeper.image(item, true), picture = byId("picture");
+  const item = selection.size ? null : current, image = item && keeper.image(item, true);
   const clip = item && keeper.state.clips ? keeper.clip(item) : "";
-  if (picture.getAttribute("src") !== image) {
-    picture.removeAttribute("src"); // The last image must not stand in for one that is loading.
-    if (image) picture.src = image;
-  }
+  viewer.show(image || "", image && keeper.fullImage(item));
   if ((player.getAttribute("src") ?? "") !== clip) {
     player.hidden = true;
     clip ? (player.src = clip) : (player.removeAttribute("src"), player.load());
   }
-  picture.hidden = !image || !player.hidden;
+  byId("viewer").hidden = !image || !player.hidden;
   byId("several").hidden = !selection.size;
   redraw(byId("several"), [...selection.keys()], () => [...selection.values()].map(thumbnail));
   byId("about").textContent = describe();
@@ -105,6 +104,8 @@ function draw() {
   const status = unsaved ? `${unsaved} not saved` : state.fitting ? "all saved; the model is learning" : "all saved";
   Object.assign(byId("progress"), { textContent: `${counted(labels, "label")}, ${status}`, className: unsaved ? "unsaved" : "" });
   byId("advice").textContent = state.fault || `${state.advice} Click a class, press its number, or type its name.${DATA.live ? "" : " Then save the labels."}`;
+  const passed = keeper.skipped().length, cost = `${counted(passed, "skipped random sample")} ${passed === 1 ? "counts" : "count"} against the accuracy`;
+  Object.assign(byId("skipped"), { hidden: !passed, textContent: `${cost}: label ${passed === 1 ? "it" : "them"}` });
   byId("save").hidden = DATA.live && !keeper.trouble;
   drawDesk();
   drawChoices();
@@ -112,36 +113,54 @@ function draw() {
   drawTrust(state);
 }
 
+/** Whether the control that has the focus needs this key. Every other key labels, wherever the focus is. */
+function needsKey(control, key) {
+  if (control === search) return Boolean(search.value) || !key.startsWith("Arrow");
+  if (control === player) return key.startsWith("Arrow");
+  return control === byId("page") && /^(\d|Backspace|Delete|Arrow.*)$/.test(key);
+}
+
 document.addEventListener("keydown", (event) => {
-  const { key, target } = event, typing = target.matches("input:not([type=checkbox]), select");
+  const { key, target } = event, typing = needsKey(target, key);
   if (event.repeat && (key === "Enter" || key === " ") && !(typing && key === " ")) return event.preventDefault();
-  if (event.isComposing || event.keyCode === 229 || byId("question").open || target === player) return;
-  let action = null;
+  if (event.isComposing || event.keyCode === 229 || byId("question").open) return;
+  let action = null, repeats = false;
   if (event.ctrlKey || event.metaKey || event.altKey) {
-    if (key.toLowerCase() === "z" && !event.shiftKey && !event.altKey && !(typing && target.value)) action = undo;
+    if (key.toLowerCase() === "z" && !event.shiftKey && !event.altKey && !(target === search && search.value)) action = undo;
   } else if (key === "Escape") {
-    action = () => (selection.clear(), search.blur(), show(current));
+    action = () => (selection.clear(), target.blur(), viewer.reset(), show(current));
   } else if (target === search && key === "Enter" && search.value.trim()) {
     action = () => (offered().best ? give(offered().best) : addClass());
+  } else if (target === byId("page") && key === "Enter") {
+    action = () => target.blur();
   } else if (!typing) {
     const numbered = /^\d$/.test(key) && digitsAreShortcuts() && !search.value, name = keeper.classes()[(Number(key) + 9) % 10];
+    const viewing = !keeper.classes().some((each) => each[0] === key) && viewer.actionOf(event);
     action = { ArrowRight: skip, ArrowLeft: back, Delete: () => give(""), Backspace: () => give("") }[key];
-    if (numbered) action = () => name && give(name);
+    if (viewing) [action, repeats] = [viewing, true];
+    else if (numbered) action = () => name && give(name);
     else if (/^\S$/u.test(key)) search.focus({ preventScroll: true });
   }
   if (!action) return;
   event.preventDefault();
-  if (!event.repeat) action(); // A held key would label images that were never seen.
+  if (repeats || !event.repeat) action(); // A held key would label images that were never seen.
 });
 
 // A clip that the browser cannot play is still seen as its frames.
 player.onloadeddata = () => ((player.hidden = false), drawDesk());
 search.oninput = drawChoices;
+// In the search field digits are text, so the numbers beside the classes fade.
+search.onfocus = search.onblur = () => byId("choices").classList.toggle("typing", document.activeElement === search);
 byId("back").onclick = back;
 byId("skip").onclick = once(skip);
 byId("clear").onclick = () => give("");
 byId("undo").onclick = undo;
-byId("copy").onclick = () => navigator.clipboard.writeText(current.file ?? nameOf(current)).catch(() => getSelection().selectAllChildren(byId("path")));
+byId("skipped").onclick = () => openGallery("skipped").then(reveal);
+byId("zoom-in").onclick = () => viewer.zoomBy(1.5);
+byId("zoom-out").onclick = () => viewer.zoomBy(1 / 1.5);
+byId("zoom-fit").onclick = () => viewer.reset();
+byId("widen").onclick = ({ target }) => target.setAttribute("aria-pressed", document.body.classList.toggle("widened"));
+byId("copy").onclick = () => navigator.clipboard.writeText(nameOf(current)).catch(() => getSelection().selectAllChildren(byId("path")));
 byId("confirm").onclick = once(() => change(confirmable(), (item) => keeper.renamed(item.guess)));
 byId("save").onclick = () => keeper.download();
 byId("finish").hidden = !DATA.live;
@@ -149,7 +168,7 @@ byId("finish").onclick = once(async () => {
   notify("Writing the result…");
   try {
     const said = await keeper.finish();
-    document.body.replaceChildren(element("h1", {}, "Finished"), ...said.map((sentence) => element("p", {}, sentence)));
+    document.body.replaceChildren(element("article", {}, element("h1", {}, "Finished"), ...said.map((sentence) => element("p", {}, sentence))));
   } catch (error) {
     notify(`The result was not written, but your saved labels are safe: ${error.message}`);
   }

@@ -11,37 +11,53 @@ function curve(points) {
   const most = Math.max(...points.map((point) => point.labels));
   const x = (labels) => 42 + (420 * labels) / most, y = (share) => 130 - 120 * share;
   const line = (key, each = points) => each.map((point) => `${x(point.labels)},${y(point[key])}`).join(" ");
-  const chart = drawing("svg", { viewBox: "0 0 480 155", role: "img", "aria-label": "Accuracy against the number of labels" },
+  const chart = drawing("svg", { viewBox: "-6 0 480 155", role: "img", "aria-label": "Accuracy against the number of labels" },
     ...[0, 0.5, 1].flatMap((share) => [
-      drawing("line", { x1: 42, x2: 462, y1: y(share), y2: y(share), stroke: "#dde2e8" }),
+      drawing("line", { x1: 42, x2: 462, y1: y(share), y2: y(share) }),
       drawing("text", { x: 36, y: y(share) + 4, "text-anchor": "end" }, percent(share))]),
-    drawing("polygon", { points: `${line("high")} ${line("low", [...points].reverse())}`, fill: "#00689d22" }),
-    drawing("polyline", { points: line("value"), fill: "none", stroke: "#00689d", "stroke-width": 2 }),
+    drawing("polygon", { points: `${line("high")} ${line("low", [...points].reverse())}` }),
+    drawing("polyline", { points: line("value") }),
     drawing("text", { x: 42, y: 148 }, "0"),
     drawing("text", { x: 462, y: 148, "text-anchor": "end" }, counted(most, "label")));
   return [chart, element("p", { className: "hint" }, "Accuracy with its 95% interval. Stop when the line is level and the band is narrow enough for you.")];
 }
 
-function table(caption, head, rows) {
+function table(className, caption, head, rows) {
   const row = (cells, tag) => element("tr", {}, ...cells.map((cell, n) => (cell instanceof Node ? cell : element(n ? tag : "th", {}, cell))));
-  return element("table", {}, element("caption", {}, caption), row(head, "th"), ...rows.map((cells) => row(cells, "td")));
+  return element("table", { className }, element("caption", {}, caption), row(head, "th"), ...rows.map((cells) => row(cells, "td")));
 }
 
-function classTables({ perClass, confusion }) {
+const withNote = (tag, text, note) => element(tag, {}, text, element("small", {}, note));
+const total = (counts) => counts.reduce((sum, count) => sum + count, 0);
+
+function classTables({ perClass, confusion, fewLabels }) {
   if (!perClass.length) return [];
-  const figure = (row, name) => (row[name] == null ? "" : `${percent(row[name])} (${percent(row[`${name}_low`])} to ${percent(row[`${name}_high`])})`);
+  const figure = (row, name, right, count) => {
+    if (row[name] == null) return "unknown";
+    const share = count < fewLabels ? `${right} of ${count}` : `${percent(row[name])} of ${count}`;
+    return withNote("td", share, `${Math.round(100 * row[`${name}_low`])} to ${percent(row[`${name}_high`])}`);
+  };
+  const figures = (row) => {
+    const counts = confusion.data[confusion.index.indexOf(row.class)], column = confusion.columns.indexOf(row.class), right = counts[column] ?? 0;
+    return [row.class, figure(row, "recall", right, total(counts)), figure(row, "precision", right, total(confusion.data.map((each) => each[column] ?? 0)))];
+  };
+  // Numbers head the columns, since names would not fit a phone.
+  const numberOf = (name) => confusion.index.indexOf(name) + 1;
   const cell = (count, right) => element("td", { className: right ? "right" : "" }, count || "");
   return [
-    table("Each class on the random labels, with 95% intervals", ["Class", "Labels", "Recall", "Precision"],
-      perClass.map((row) => [row.class, row.labels, figure(row, "recall"), figure(row, "precision")])),
-    table("Confusion matrix: your labels in rows, and the model's answers in columns", ["", ...confusion.columns],
-      confusion.data.map((counts, r) => [confusion.index[r], ...counts.map((count, c) => cell(count, confusion.columns[c] === confusion.index[r]))])),
+    table("", "Each class on the random labels. The true share very likely lies in the range beneath (95% interval).",
+      ["Class", withNote("th", "Found", "recall"), withNote("th", "Right when named", "precision")], perClass.map(figures)),
+    table("confusion", "What is taken for what (confusion matrix). A row is a class as it was labeled, and a column is the model's answer, by the class's number.",
+      ["", ...confusion.columns.map((name) => element("th", { title: name }, numberOf(name)))],
+      confusion.data.map((counts, r) => [`${r + 1}. ${confusion.index[r]}`, ...counts.map((count, c) => cell(count, confusion.columns[c] === confusion.index[r]))])),
   ];
 }
 
 function drawTrust(state) {
   byId("headline").textContent = state.headline;
   byId("details").textContent = state.details;
+  redraw(byId("findings"), state.findings, () => state.findings.map((sentence) => element("li", {}, sentence)));
+  redraw(byId("goals"), state.goals, () => state.goals.map((goal) => element("span", { className: goal.reached ? "reached" : "" }, goal.text)));
   redraw(byId("curve"), state.curve, () => curve(state.curve));
   redraw(byId("sentences"), state.summary, () => state.summary.map((sentence) => element("p", {}, sentence)));
   redraw(byId("tables"), [state.perClass, state.confusion], () => classTables(state));

@@ -3,8 +3,9 @@ const HINTS = {
   next: "The random ones measure the accuracy: label all of them, the hard ones too.",
   unsure: "The model is least sure of these.",
   unfamiliar: "These resemble no known class, so the model's guess means little.",
-  mistakes: "Without your label, the model gets these wrong. Each stands beside its nearest labeled samples.",
+  mistakes: "Without your label, the model gets these wrong. Each stands beside the labeled samples that are most like it.",
   conflicts: "Two people gave these different labels. The one that was saved first stands until you decide.",
+  skipped: "These were drawn at random and left without a label. Each counts against the accuracy until it has one.",
   labels: "Your labels, the latest first. Pick one to correct it.",
   class: "What the model gives this class, from the surest to the least sure. Select the right ones, and confirm them at once.",
 };
@@ -40,7 +41,7 @@ function toggle(place, range) {
 
 function thumbnail(item) {
   const src = keeper.image(item);
-  return src ? element("img", { src, alt: nameOf(item), loading: "lazy" }) : element("span", { className: "blank" }, `row ${item.row}`);
+  return src ? element("img", { src, alt: nameOf(item), loading: "lazy" }) : element("span", { className: "blank" }, keeper.state.pictures ? "not in this file" : `row ${item.row}`);
 }
 
 /** The other labels that a sample was given, as a sentence. */
@@ -53,6 +54,7 @@ function caption(item) {
   const given = keeper.classOf(item);
   if (rivalsOf(item)) return `✓ ${given || "no label"}. ${rivalsOf(item)}`;
   if (item.nearest) return `You said ${given || "nothing"}, and the model ${item.guess}.${item.doubted ? " It doubts your label." : ""}`;
+  if (keeper.isSkipped(item)) return "skipped";
   return given ? `✓ ${given}` : item.guess ? `${keeper.renamed(item.guess)}? ${percent(item.score)}` : "random";
 }
 
@@ -72,6 +74,7 @@ function drawTabs() {
   const tabs = { next: "Label next", unsure: "Least sure", unfamiliar: `Unfamiliar (${totals.unfamiliar})`, mistakes: `Mistakes (${totals.mistakes})`, labels: `My labels (${labels})` };
   const conflicts = new Set(keeper.state.conflicts.map((each) => each.key)).size;
   if (conflicts || gallery.name === "conflicts") tabs.conflicts = `Conflicts (${conflicts})`;
+  if (keeper.skipped().length || gallery.name === "skipped") tabs.skipped = `Skipped (${keeper.skipped().length})`;
   const [buttons, menu] = byId("tabs").children;
   redraw(buttons, [tabs, gallery.name], () => Object.entries(tabs).map(([name, title]) => {
     const button = focusable(name, element("button", { onclick: () => openGallery(name) }, title));
@@ -85,9 +88,10 @@ function drawTabs() {
 
 function drawGallery() {
   const items = shownItems(), pages = Math.ceil(gallery.total / PAGE_SIZE), guessed = confirmable().length;
-  const some = !DATA.live && !["next", "labels"].includes(gallery.name) ? " This file holds some of them; farfield label shows all." : "";
+  const isPart = !DATA.live && (gallery.name !== "next" || DATA.queueIsCut);
+  const some = isPart ? " To stay small, this file may hold only some of them. The command farfield label shows all." : "";
   drawTabs();
-  byId("hint").textContent = items.length ? HINTS[gallery.name.split(" ")[0]] + some : "There is nothing here.";
+  byId("hint").textContent = (items.length ? HINTS[gallery.name.split(" ")[0]] : "There is nothing here.") + some;
   byId("cards").className = gallery.name === "mistakes" ? "wide" : "";
   redraw(byId("cards"), [items, items.map(caption), [...selection.keys()], current?.key], () => items.map(tile));
   byId("select-all").textContent = selection.size ? "Select none" : "Select all shown";
@@ -100,7 +104,7 @@ function drawGallery() {
 byId("tabs").append(element("span"), element("select", { ariaLabel: "A class's gallery", onchange: (event) => event.target.value && openGallery(event.target.value) }));
 byId("previous").onclick = () => turnPage(gallery.page - 1);
 byId("next").onclick = () => turnPage(gallery.page + 1);
-byId("page").onchange = (event) => turnPage(event.target.valueAsNumber - 1);
+byId("page").onchange = ({ target }) => (target.blur(), turnPage(target.valueAsNumber - 1));
 byId("select-all").onclick = () => {
   selection.size ? selection.clear() : shownItems().forEach((item) => selection.set(item.key, item));
   draw();

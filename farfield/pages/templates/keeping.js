@@ -58,6 +58,16 @@ class Keeper {
     return this.labels.get(item.key)?.class ?? "";
   }
 
+  isSkipped(item) {
+    const label = this.labels.get(item.key);
+    return Boolean(label) && !label.class && label.purpose !== "train";
+  }
+
+  /** The random samples that were passed over, or whose label was cleared. */
+  skipped() {
+    return [...this.labels.values()].filter((label) => this.isSkipped(label));
+  }
+
   /** Whether a sample's label is still one that this tab gave. */
   isOwn(item) {
     const label = this.labels.get(item.key);
@@ -107,12 +117,15 @@ class Keeper {
     const text = ["\ufeffrow,path,class,purpose,new_class,change,entry,revision,fingerprint", ...rows, ""].join("\r\n");
     const name = `labels-${new Date().toISOString().replace(/\D/g, "").slice(4, 17)}.csv`;
     element("a", { href: URL.createObjectURL(new Blob([text], { type: "text/csv" })), download: name }).click();
-    notify(`Saved ${name} in your downloads. Run the same farfield adapt command again, with --labels and the path of ${name}.`);
+    const sending = DATA.live ? "" : " Send that file to the person who sent you this page.";
+    notify(`Saved ${name} in your downloads.${sending} To take the labels in, run the same farfield adapt command again, with --labels and the path of ${name}.`);
   }
 }
 
 /** For index.html: the browser keeps the drafts until a later page shows that they have arrived. */
 class FileKeeper extends Keeper {
+  liveLinks = new Map();
+
   start() {
     const arrived = new Set(this.state.known);
     for (const [key, draft] of this.drafts.all()) if (arrived.has(draft.id)) this.drafts.set(key, null);
@@ -143,26 +156,37 @@ class FileKeeper extends Keeper {
   }
 
   async gallery(name, start, size) {
-    const items = name === "labels" ? this.labeledItems() : DATA.galleries[name] ?? [];
+    const labels = { labels: [...this.labels.values()].filter((label) => label.class).reverse(), skipped: this.skipped() }[name];
+    const items = labels ? this.itemsOf(labels) : DATA.galleries[name] ?? [];
     return { total: items.length, items: items.slice(start, start + size) };
   }
 
-  labeledItems() {
+  /** Nobody should be offered a sample to label whose picture the file lacks. */
+  itemsOf(labels) {
     const shown = new Map([...Object.values(DATA.galleries).flat(), ...this.state.queue].map((item) => [item.key, item]));
-    const labels = [...this.labels.values()].filter((label) => label.class || label.purpose !== "train").reverse();
-    return labels.map(({ key, row, path }) => shown.get(key) ?? { key, row, path });
+    return labels.filter((label) => !this.state.pictures || this.image(label)).map(({ key, row, path }) => shown.get(key) ?? { key, row, path });
   }
 
   image(item) {
     return DATA.images[item.key] ?? "";
   }
 
-  original(item) {
-    return item.link ?? "";
+  fullImage() {
+    return "";
+  }
+
+  /** A link is dead away from the files, so it is offered only once the browser has opened it. */
+  original({ link }) {
+    if (link && !this.liveLinks.has(link)) {
+      const opened = () => (this.liveLinks.set(link, true), this.onChange());
+      this.liveLinks.set(link, false);
+      element(this.state.clips ? "video" : "img", { onload: opened, onloadedmetadata: opened, src: link });
+    }
+    return this.liveLinks.get(link) ? link : "";
   }
 
   clip(item) {
-    return this.original(item);
+    return item.link ?? "";
   }
 }
 
@@ -243,12 +267,17 @@ class ServerKeeper extends Keeper {
     return this.pending.size;
   }
 
-  gallery(name, start, size) {
+  async gallery(name, start, size) {
+    await this.flush().catch(() => {}); // The gallery should hold what was just labeled or skipped.
     return this.ask(`gallery?${new URLSearchParams({ name, start, size })}`);
   }
 
   image(item, large) {
     return this.state.pictures ? `${large ? "picture" : "thumbnail"}/${item.row}` : "";
+  }
+
+  fullImage(item) {
+    return this.state.clips ? "" : `full/${item.row}`;
   }
 
   original(item) {

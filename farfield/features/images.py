@@ -20,7 +20,7 @@ from farfield.networks.backbones import restore_backbone
 from farfield.networks.devices import as_input
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Encoder, stored_weights
-from farfield.networks.kept_features import kept_features, picture_reader
+from farfield.networks.kept_features import Wait, kept_features, picture_reader
 from farfield.networks.outside import MODULE, module_graph
 from farfield.shallow.views import ViewProbe
 
@@ -76,14 +76,16 @@ class ImageFeaturizer(Featurizer):
 
     def views(self, samples: list[Picture], device: torch.device) -> tuple[Views, Causes]:
         contents = content_keys(samples) if self.cache else []
+        passes = [self._first] * len(self.preprocessor.groups) + self.encoders[1:]
+        wait = Wait(passes, _FASTER if self.second else "")
 
-        def features(encoder: Encoder, group: int, advice: str = "") -> tuple[np.ndarray, Causes]:
+        def features(encoder: Encoder, group: int) -> tuple[np.ndarray, Causes]:
             reader = picture_reader(encoder, device, self.preprocessor, group)
             reader = replace(reader, features=_in_float32) if self.exact else reader
-            return kept_features(encoder, reader, samples, contents, device, self.cache, advice)
+            return kept_features(encoder, reader, samples, contents, device, self.cache, wait)
 
         # The slower one goes first, so that the wait is known early.
-        parts = [features(self.second, 0, _FASTER if self.text else "")] if self.second else []
+        parts = [features(self.second, 0)] if self.second else []
         parts += [features(self._first, group) for group in range(len(self.preprocessor.groups))]
         causes = dict(sorted(item for _, own in parts for item in own.items()))
         found = [

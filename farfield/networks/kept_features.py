@@ -70,6 +70,42 @@ class Reader:
         )
 
 
+@dataclass
+class Wait:
+    """Announces once how long all the passes over the same files will take."""
+
+    passes: list[Encoder]  # those that are still to come
+    advice: str = ""
+    is_announced: bool = False
+
+    def timing(
+        self, encoder: Encoder, results: Iterator[Results], chunks: int, files: int
+    ) -> Iterator[Results]:
+        """The first chunk is not timed, since it sets the backbone up."""
+        self.passes.remove(encoder)
+        later = sum(map(_cost, self.passes)) / _cost(encoder)
+        timed, start = 2 * min(core_count(), _MOST_CHUNKS_AT_ONCE), 0.0
+        for number, result in enumerate(results):
+            start = start or time.monotonic()
+            minutes = (time.monotonic() - start) / timed * chunks * (1 + later) / 60
+            if number == timed and minutes >= 1 and not self.is_announced:
+                self.is_announced = True
+                shown = f"{minutes:.1f}" if minutes < 5 else f"{minutes:.0f}"
+                log.warning(
+                    "The features take about %s min for %s new files, and are kept for later "
+                    "rounds. %s",
+                    *(shown, f"{files:,}", self.advice),
+                )
+            yield result
+
+
+def _cost(encoder: Encoder) -> float:
+    """A network's time grows with its weights, and a transformer's with its tokens too."""
+    patch = encoder.architecture.config.get("patch_size", 16)
+    tokens = (encoder.architecture.image_size / np.mean(patch)) ** 2
+    return float(tokens * (1 + sum(weights.numel() for weights in encoder.parameters())))
+
+
 def picture_reader(
     encoder: Encoder, device: torch.device, preprocessor: Preprocessor | None = None, group: int = 0
 ) -> Reader:
@@ -96,11 +132,11 @@ def embed_pictures(
 
 def kept_features(
     encoder: Encoder, reader: Reader, samples: Sequence[Any], contents: Sequence[str],
-    device: torch.device, cache: Path | None, advice: str = "",
+    device: torch.device, cache: Path | None, wait: Wait | None = None,
 ) -> tuple[np.ndarray, dict[int, str]]:  # fmt: skip
     """As `embed_pictures`. A sample whose content is in the cache is not even decoded.
 
-    `advice` follows the warning of a long wait. With no `cache`, nothing is hashed or written.
+    `wait` announces a long run. With no `cache`, nothing is hashed or written.
     """
     if cache is None:
         return _gathered(_in_turn(encoder, reader, samples, device), encoder.width)
@@ -111,9 +147,8 @@ def kept_features(
     chunks = [waiting[at : at + reader.chunk] for at in range(0, len(waiting), reader.chunk)]
     computed = _compute(encoder, reader, [[samples[n] for n in c] for c in chunks], device, model)
     with progress(None, "features", total=len(waiting)) as bar:
-        for chunk, results in zip(
-            chunks, _announced(computed, len(chunks), len(waiting), advice), strict=True
-        ):
+        timed = (wait or Wait([encoder])).timing(encoder, computed, len(chunks), len(waiting))
+        for chunk, results in zip(chunks, timed, strict=True):
             new = {keys[place]: result for place, result in zip(chunk, results, strict=True)}
             store.write({k: v for k, v in new.items() if " " in k and not isinstance(v, str)})
             known |= new
@@ -140,20 +175,6 @@ def _in_turn(
     while chunk := list(islice(loaded, reader.chunk)):
         results += reader.embed_all(encoder, chunk, device)
     return results
-
-
-def _announced(
-    results: Iterator[Results], chunks: int, files: int, advice: str
-) -> Iterator[Results]:
-    """Warn of a long wait. The first chunk is not timed, since it sets the backbone up."""
-    timed, start = 2 * min(core_count(), _MOST_CHUNKS_AT_ONCE), 0.0
-    for number, result in enumerate(results):
-        start = start or time.monotonic()
-        minutes = (time.monotonic() - start) / timed * (chunks - number - 1) / 60
-        if number == timed and minutes >= 1:
-            message = f"This backbone needs about {minutes:.0f} min for {files:,} new files."
-            log.warning("%s The features are kept for later rounds. %s", message, advice)
-        yield result
 
 
 def _compute(

@@ -114,7 +114,9 @@ def test_a_long_wait_is_announced_with_what_is_faster(backbones, monkeypatch, ca
         lambda *a: type(r := reader(*a))(r.load, r.code, 2),
     )
     farfield.adapt((noise_images(10, 5), ["a", "b"] * 5), noise_images(10, 6))
-    assert re.search(r"about \d+ min for 20 new files.*--backbone fast", caplog.text)
+    # Each pass has 10 chunks of half a minute, and the two tiny backbones are about as large.
+    (minutes,) = re.findall(r"about ([\d.]+) min for 20 new files.*--backbone fast", caplog.text)
+    assert 8 < float(minutes) < 25
 
 
 def test_a_model_on_gradient_histograms_gives_the_same_scores_in_onnx(folders, tmp_path):

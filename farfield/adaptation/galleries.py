@@ -19,6 +19,7 @@ from farfield.core.errors import FarfieldError
 from farfield.labels.label import TRAIN
 from farfield.labels.matching import Matcher
 from farfield.labels.merging import LabelState
+from farfield.trust.suspects import MOST_SHOWN, suspect_groups
 
 SMALL = 192
 _FEW_LABELS = 30  # Below this, the tables give a count, not a percentage.
@@ -119,12 +120,20 @@ class Galleries:
             return self.found.mistakes["row"].tolist()
         table = self.found.predictions.drop(self.hidden)
         if gallery == "unfamiliar":
-            order = -table["unfamiliar"][table["unfamiliar"] > 0.5]
-        elif gallery == "unsure":
+            flagged = -table["unfamiliar"][table["unfamiliar"] > 0.5]
+            return list(dict.fromkeys([*self._group, *flagged.sort_values(kind="stable").index]))
+        if gallery == "unsure":
             order = table["score"].drop(list(labeled), errors="ignore")
         else:
             order = -table["score"][table["class"] == gallery.removeprefix("class ")]
         return order.sort_values(kind="stable").index.tolist()
+
+    @cached_property
+    def _group(self) -> list[int]:
+        """The typical rows of the plainest suspect group. Once it is named, the next one shows."""
+        groups = suspect_groups(self.found.fitted.data)
+        rows = self.found.predictions.index[groups[0] if groups else []]
+        return rows[~rows.isin(self.hidden)][:MOST_SHOWN].tolist()
 
     def _named(self, row: int) -> Json:
         return {"row": int(row), "key": self.key(row), "path": self.target.names[row]}
@@ -138,6 +147,8 @@ class Galleries:
             ]
             said = {"guess": mistake["predicted"], "score": mistake["score"], "nearest": nearest}
             return self._named(row) | said | {"doubted": mistake["doubted"]}
+        if gallery == "unfamiliar" and row in self._group:
+            return self.item(row) | {"grouped": True}
         if row in self.hidden or row not in (table := self.found.predictions).index:
             return self._named(row)
         return self._named(row) | {"guess": table.at[row, "class"], "score": table.at[row, "score"]}

@@ -1,23 +1,27 @@
 """Which target samples to label next."""
 
-import warnings
+import math
 from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
-from sklearn.cluster import KMeans
 
 from farfield.adaptation.assessment import Assessment
 from farfield.core.errors import FarfieldError
 from farfield.core.linear import unit_length
-from farfield.core.seeding import derive_seed, random_stream
-from farfield.datasets.training_set import TrainingSet
+from farfield.core.seeding import random_stream
+from farfield.datasets.training_set import UNLABELED, TrainingSet
 from farfield.labels.label import CHECK, SAMPLE, TRAIN
 from farfield.methods.auto import view_space
+from farfield.shallow.design import most_informative
 from farfield.shallow.neighbours import at_most
+from farfield.trust.suspects import suspect_groups
 
-_MOST_CANDIDATES = 2000  # so that the desk suggests anew within a second
+# These two bound the time, so that the desk suggests anew within a second.
+_MOST_CANDIDATES, _MOST_LABELED = 1500, 500
+_MOST_AT_ONCE = 300  # picks from one sample of candidates
+_OFFSET, _NOISE = 0.1, 0.2  # variances of the process, against 1 for the cosine's part
+_SUSPECT_GROUPS, _OF_A_GROUP = 3, 2
 
 
 def suggest(
@@ -44,10 +48,12 @@ def _picks(found: Assessment, candidates: np.ndarray, count: int | None) -> np.n
             candidates = np.setdiff1d(candidates, likely)
     size = 3 * len(data.classes) if count is None else max(0, count - len(likely))
     scores = found.predictions[[f"score_{name}" for name in data.classes]].to_numpy()
-    # A model is sure of some of its errors too, so no sample's doubt counts as nothing.
-    doubts = entr(scores).sum(1)
-    doubts += 0.25 * doubts.mean()
-    return np.r_[likely[:count], most_instructive(data, doubts, candidates, size)]
+    typical = [each[:_OF_A_GROUP] for each in suspect_groups(data)[:_SUSPECT_GROUPS]]
+    suspects = np.concatenate([likely[:0], *typical])
+    suspects = suspects[np.isin(suspects, candidates)][: math.ceil(size / 3)]
+    candidates, size = np.setdiff1d(candidates, suspects), size - len(suspects)
+    planned = np.r_[suspects, likely[:count]]
+    return np.r_[planned, most_instructive(data, scores, candidates, planned, size)]
 
 
 def likely_members(scores: np.ndarray, candidates: np.ndarray, size: int, seed: int) -> np.ndarray:
@@ -60,25 +66,33 @@ def likely_members(scores: np.ndarray, candidates: np.ndarray, size: int, seed: 
 
 
 def most_instructive(
-    data: TrainingSet, doubts: np.ndarray, candidates: np.ndarray, size: int
+    data: TrainingSet, scores: np.ndarray, candidates: np.ndarray, planned: np.ndarray, size: int
 ) -> np.ndarray:
-    """The target's places nearest to k-means centres that lean toward doubt, weightiest first.
+    """The candidates whose labels say most about the rest, the most instructive first.
 
-    This is CLUE (Prabhu et al., ICCV 2021): its picks are uncertain, typical and unlike each other.
+    All are places in the target. The `planned` ones count as labeled already.
     """
-    if size == 0 or size >= len(candidates):
-        return candidates[np.argsort(-doubts[candidates], kind="stable")][:size]
-    candidates = at_most(candidates, max(_MOST_CANDIDATES, 2 * size), "candidates", data.seed)
-    space = data.once(view_space, label_free=True)
-    points = space.coordinates(data.rows[data.is_target][candidates])
-    points, weights = unit_length(points - points.mean(0)), doubts[candidates] + 1e-6
-    state = derive_seed("picks", data.seed) % 2**32
-    means = KMeans(size, n_init=1, max_iter=30, random_state=state)
-    with warnings.catch_warnings(action="ignore"):  # of copies, which leave a centre empty
-        means.fit(points, sample_weight=weights)
-    picked: list[int] = []
-    for centre in means.cluster_centers_[np.argsort(-np.bincount(means.labels_, weights, size))]:
-        closeness = points @ centre
-        closeness[picked] = -np.inf
-        picked.append(int(closeness.argmax()))
-    return candidates[picked]
+    space, rows = data.once(view_space, label_free=True), data.rows[data.is_target]
+    labeled = np.flatnonzero(data.labels[data.is_target] != UNLABELED)
+    size, picks = min(size, len(candidates)), np.zeros(0, int)
+    # Today's doubts count as far as today's labels are among those that the next model will have.
+    informed = len(labeled) / max(1, len(labeled) + size)
+    needs = 1 - informed + informed * _doubts(scores)
+    while len(picks) < size:
+        pool = at_most(np.setdiff1d(candidates, picks), _MOST_CANDIDATES, "candidates", data.seed)
+        known = at_most(np.r_[labeled, planned, picks], _MOST_LABELED, "labeled", data.seed)
+        points = space.coordinates(rows[np.r_[pool, known]])
+        points = unit_length(points - points.mean(0))
+        cosines = points @ points.T
+        # Samples that look alike share one weight, so a rare kind counts as much as a common one.
+        alike = np.square(cosines[: len(pool)].clip(0)).sum(1).clip(1)
+        more = min(size - len(picks), _MOST_AT_ONCE)
+        chosen = most_informative(cosines + _OFFSET, needs[pool] / alike, _NOISE, more)
+        picks = np.r_[picks, pool[chosen]]
+    return picks
+
+
+def _doubts(scores: np.ndarray) -> np.ndarray:
+    """Each sample's chance of an error, over the size of its likely classes. The mean is 1."""
+    doubts = (scores * (1 - scores)).sum(1) * (scores @ (1 / (1 + scores.sum(0)))) + 1e-12
+    return doubts / doubts.mean()

@@ -11,6 +11,7 @@ from farfield.labels.label import CHECK
 from farfield.labels.merging import Conflict
 from farfield.shallow.views import ViewProbe
 from farfield.trust.accuracy import Accuracy
+from farfield.trust.suspects import suspect_groups
 from farfield.trust.thresholds import NEVER, labels_needed
 
 _FAR_SHARES = 0.25  # the share of the predictions that would have to change class
@@ -207,6 +208,12 @@ def _warnings(found: Assessment) -> Iterator[str]:
         )
     if doubted := int(found.mistakes["doubted"].sum()):
         yield f"The model doubts {doubted} of your labels: they come first among the mistakes."
+    if groups := suspect_groups(fitted.data):
+        yield (
+            f"A group of {len(groups[0]):,} {fitted.model.featurizer.noun} look like each other, "
+            "but like no known class. It may be a new class, or a known one that looks different "
+            "here. Its typical members come first among the suggestions and under Unfamiliar."
+        )
     if strange := int((found.predictions["unfamiliar"] > 0.5).sum()):
         share = strange / len(found.predictions)
         yield f"Flagged as unfamiliar, like no known class: {strange:,} ({share:.0%})."

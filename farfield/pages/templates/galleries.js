@@ -2,7 +2,7 @@ const PAGE_SIZE = 48;
 const HINTS = {
   next: "The random ones measure the accuracy: label all of them, the hard ones too.",
   unsure: "The model is least sure of these.",
-  unfamiliar: "These resemble no known class, so the model's guess means little.",
+  unfamiliar: "These resemble no known class, so the model's guess means little. If a group comes first, select those that belong together and give them one class, new or known.",
   mistakes: "Without your label, the model gets these wrong. Each stands beside the labeled samples that are most like it.",
   conflicts: "Two people gave these different labels. The one that was saved first stands until you decide.",
   skipped: "These were drawn at random and left without a label. Each counts against the accuracy until it has one.",
@@ -16,7 +16,7 @@ let lastSelected = 0, opening = 0;
 
 const shownItems = () => (gallery.name === "next" ? keeper.state.queue : gallery.items);
 // A guess never replaces the user's own label.
-const confirmable = () => [...selection.values()].filter((item) => item.guess && !keeper.classOf(item));
+const confirmable = () => [...selection.values()].filter((item) => item.guess && !item.grouped && !keeper.classOf(item));
 
 async function openGallery(name, page = 0) {
   const turn = ++opening, found = name === "next" ? { total: 0, items: [] } : await keeper.gallery(name, page * PAGE_SIZE, PAGE_SIZE).catch(() => null);
@@ -55,6 +55,7 @@ function caption(item) {
   if (rivalsOf(item)) return `✓ ${given || "no label"}. ${rivalsOf(item)}`;
   if (item.nearest) return `You said ${given || "nothing"}, and the model ${item.guess}.${item.doubted ? " It doubts your label." : ""}`;
   if (keeper.isSkipped(item)) return "skipped";
+  if (item.grouped && !given) return "one of the group";
   return given ? `✓ ${given}` : item.guess ? `${keeper.renamed(item.guess)}? ${percent(item.score)}` : "random";
 }
 

@@ -98,17 +98,6 @@ def cells(
                 yield from run(f"{prefix}{each}", order[: min(each * classes, len(target) // 2)])
 
 
-def suggested(data: Embedded) -> Iterator[tuple[str, str, float]]:
-    for source, target in data.pairs():
-        learner, truth = data.learner(source, target), data.truth[target]
-        first = learner.fit({})
-        for each in (3, 10):
-            rows = first.to_label(each * len(first.model.classes))["row"]
-            rest = learner.fit(labels_of(truth, rows)).predictions.drop(rows)
-            score = balanced(rest["class"].to_numpy(), truth[rest["row"]])
-            yield "`auto`, with suggested labels", str(each), score
-
-
 def _table(records: list[tuple]) -> pd.DataFrame:
     return pd.DataFrame(records, columns=["set", "row", "column", "value"])
 
@@ -117,7 +106,7 @@ def shifts(folder: Path) -> None:
     records = []
     for name in SHIFTS:
         data = Embedded.of(folder, name)
-        runs = *cells(data, ROWS), *suggested(data), *cells(data, FAST, fast=True)
+        runs = *cells(data, ROWS), *cells(data, FAST, fast=True)
         records += [(name, *run) for run in runs]
     means = _table(records).pivot_table("value", ["row", "set"], "column", sort=False)[COLUMNS]
     print(markdown(means.groupby("row", sort=False).mean().rename_axis("Mean of the five sets")))

@@ -1,6 +1,6 @@
 """Whether what `farfield adapt` says of its models is true, by simulation on real images.
 
-python -m benchmarks.trust DATA TABLE    # TABLE is promises, drift or unfamiliar
+python -m benchmarks.trust DATA TABLE    # TABLE is promises or drift
 """
 
 import sys
@@ -13,12 +13,10 @@ import pandas as pd
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import farfield
-from benchmarks.embedded import SHIFTS, Embedded, default_featurizer, labels_of, listing
+from benchmarks.embedded import SHIFTS, Embedded, default_featurizer, labels_of
 from benchmarks.markdown import markdown
 from farfield.core.parallel import keep_freed_memory
 from farfield.core.seeding import random_stream
@@ -159,56 +157,13 @@ def drifts(data: Embedded) -> Figures:
             yield f"{how} images found", alarm(np.setdiff1d(target, rows[places]), views, places)
 
 
-def unfamiliar(folder: Path) -> None:
-    """On DINOv2-small's features, from which alone `unfamiliar` is computed."""
-    records = []
-    for name in ("office31", "pacs"):
-        data = Embedded.of(folder, name)
-        features, truth = data.views[MAIN], data.truth
-        pairs = [
-            ((features[s], truth[s]), features[t], truth[t]) for s, t in data.pairs(every=True)
-        ]
-        for (source, target, classes), seed in product(pairs, range(3)):
-            names = random_stream("withheld", seed).permutation(np.unique(classes))
-            withheld = names[: round(0.3 * len(names))]
-            kept, unknown = ~np.isin(source[1], withheld), np.isin(classes, withheld)
-            found = farfield.adapt((source[0][kept], source[1][kept]), target).predictions[
-                "unfamiliar"
-            ]
-            records.append((name, "withheld classes: AUROC", 100 * roc_auc_score(unknown, found)))
-            records.append((name, "withheld classes flagged", 100 * (found[unknown] > 0.5).mean()))
-        if name == "pacs":
-            sketches = listing(folder, name, 2200).query("domain == 'sketch'")
-            photos = data.table["domain"] == "photo"
-            more = farfield.embed(list(sketches["file"])), sketches["class"].to_numpy(str)
-            pairs.append(((features[photos], truth[photos]), *more))
-        for (source, target, classes), size in product(pairs, (20, 50, 200, 2000)):
-            for count in (0, LABELS) if len(target) >= size + 200 else ():
-                own, fresh = np.split(random_stream("size", size).permutation(len(target)), [size])
-                labels = pd.DataFrame(
-                    {"row": range(size), "class": classes[own], "purpose": SAMPLE}
-                )
-                model = farfield.adapt(source, target[own], labels[: min(count, size // 2)]).model
-                flagged = 100 * (model.predict(target[fresh])["unfamiliar"] > 0.5).mean()
-                records.append(
-                    (
-                        name,
-                        f"known flagged, target of {size}, {'with' if count else 'no'} labels",
-                        flagged,
-                    )
-                )
-    _show(records, mean=False)
-
-
-def _show(records: list[tuple], mean: bool = True) -> None:
+def _show(records: list[tuple]) -> None:
     table = pd.DataFrame(records, columns=["set", "Figure", "value"])
     means = table.pivot_table("value", "Figure", "set", sort=False)
-    print(markdown(means.assign(Mean=means.mean(axis=1)) if mean else means))
+    print(markdown(means.assign(Mean=means.mean(axis=1))))
 
 
 def main(folder: str, table: str) -> None:
-    if table == "unfamiliar":
-        return unfamiliar(Path(folder))
     parts = {"promises": [promised, grown, rounds], "drift": [drifts]}[table]
     sets = ((name, Embedded.of(Path(folder), name)) for name in SHIFTS)
     _show([(name, *figure) for name, data in sets for part in parts for figure in part(data)])

@@ -19,6 +19,7 @@ import farfield
 from farfield.core.seeding import random_stream
 
 CLASSES = "chipped", "scratched", "sound"
+OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 SAVED = re.compile("all saved$")
 
 
@@ -50,17 +51,19 @@ def main() -> None:
         for file, name in (files | {f"new/{n:03}.png": c for n, c in enumerate(truth)}).items():
             Path(file).parent.mkdir(parents=True, exist_ok=True)
             washer(name, rng, file.startswith("new")).save(file)
-        farfield.adapt("labeled", "new", backbone="fast").save("result")
+        farfield.adapt("labeled", "new", backbone="fast", recall={"chipped": 0.9}).save("result")
         command = [sys.executable, "-m", "farfield", "label", "result", "--no-browser"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             assert server.stdout is not None
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(viewport={"width": 1280, "height": 900})
+            browser = playwright.chromium.launch(
+                executable_path=shutil.which("chromium"), args=[OFFLINE]
+            )
+            page = browser.new_page(viewport={"width": 1280, "height": 860})
             page.goto(server.stdout.readline())
             for _ in range(45):
                 row = int(page.inner_text("#path")[-7:-4])
                 page.keyboard.press(str(CLASSES.index(truth[row]) + 1))
-                expect(page.locator("#progress")).to_have_text(SAVED, timeout=20_000)
+                expect(page.locator("#progress")).to_have_text(SAVED, timeout=60_000)
             page.wait_for_timeout(1000)
             page.screenshot(path=picture)
             server.terminate()

@@ -16,13 +16,13 @@ from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.round_record import RoundRecord
 from farfield.adaptation.summary import advice, goal_progress, headline, plain_findings
 from farfield.core.errors import FarfieldError
-from farfield.labels.label import TRAIN
+from farfield.labels.label import SAMPLE, TRAIN
 from farfield.labels.matching import Matcher
 from farfield.labels.merging import LabelState
 from farfield.trust.suspects import MOST_SHOWN, suspect_groups
 
 SMALL = 192
-_FEW_LABELS = 30  # Below this, the tables give a count, not a percentage.
+_FEW_LABELS = 50  # Below this, the tables give a count, not a percentage.
 Json = dict[str, Any]
 
 
@@ -89,6 +89,7 @@ class Galleries:
             "goals": [
                 {"text": line, "reached": line.endswith("reached")} for line in goal_progress(found)
             ],
+            "goalLabels": self._goal_labels(),
             "summary": self.summary,
             "fewLabels": _FEW_LABELS,
             "queue": [self.item(row) | {"purpose": purpose} for row, purpose in self.queue.items()],
@@ -98,6 +99,16 @@ class Galleries:
             "pictures": not self.target.are_features,
             "clips": self.featurizer.kind == "videos",
         }
+
+    def _goal_labels(self) -> list[tuple[str, int]]:
+        """For each goal, its class and the random labels that the model has seen. "" is any class.
+
+        The page counts on from there, while the model learns or the page is away in the mail.
+        """
+        goals = self.found.fitted.threshold_fit.goals
+        seen = [e.name for e in self.found.labels.values() if e.name and e.purpose == SAMPLE]
+        counts = [(name, seen.count(name)) for name in goals.recall]
+        return counts + [("", len(seen))] * (goals.accuracy is not None)
 
     def rows(self, gallery: str, labels: LabelState) -> list[int]:
         labeled = list(self._in_folders | labels.labels)

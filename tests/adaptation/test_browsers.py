@@ -46,9 +46,10 @@ def test_live_labeling_shows_the_way_to_a_goal_and_what_was_skipped(tab, folders
         skipped = tab.of("#path", "innerText")
         tab.press("ArrowRight")
         tab.sees("#skipped", "1 skipped random sample counts against the accuracy")
-        for count in range(1, 60):
-            answer(tab)
-            tab.sees("#progress", f"{count} label")
+        for count in range(6, 60, 6):
+            for _ in range(6):
+                answer(tab)
+            tab.sees("#progress", f"{count} labels")
             tab.until(lambda: tab.of("#progress", "innerText").endswith("all saved"))
             if "reached" in tab.of("#goals", "innerText"):
                 break

@@ -494,6 +494,15 @@ def test_a_phone_a_dark_screen_and_paper_get_the_whole_page(page, folders, tmp_p
     expect(page.locator("#terms")).to_be_visible()
 
 
+def test_a_mailed_page_counts_on_toward_a_goal(page, folders, tmp_path):
+    farfield.adapt(*folders, backbone="hog", recall={"dög": 0.9}).save(tmp_path, 0, sample=15)
+    open_file(page, tmp_path)
+    answer(page, 15)
+    found = (read_table(download(page, tmp_path))["class"] == "dög").sum()
+    expect(page.locator("#goals")).to_contain_text("dög: 0 of 9 random labels")
+    expect(page.locator("#goals")).to_contain_text(f"just labeled: {found} more of dög")
+
+
 def test_two_fingers_zoom(page, out):
     open_file(page, out)
     expect(page.locator("#picture")).to_be_visible()

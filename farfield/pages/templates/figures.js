@@ -34,7 +34,7 @@ function classTables({ perClass, confusion, fewLabels }) {
   if (!perClass.length) return [];
   const figure = (row, name, right, count) => {
     if (row[name] == null) return "unknown";
-    const share = count < fewLabels ? `${right} of ${count}` : `${percent(row[name])} of ${count}`;
+    const share = count < fewLabels || ["0%", "100%"].includes(percent(row[name])) ? `${right} of ${count}` : `${percent(row[name])} of ${count}`;
     return withNote("td", share, `${Math.round(100 * row[`${name}_low`])} to ${percent(row[`${name}_high`])}`);
   };
   const figures = (row) => {
@@ -53,11 +53,24 @@ function classTables({ perClass, confusion, fewLabels }) {
   ];
 }
 
+/** Each goal's progress, and the random labels that have come since the model last counted. */
+function drawGoals({ goals, goalLabels }) {
+  const random = [...keeper.labels.values()].filter((label) => label.class && label.purpose === "sample");
+  const gained = goalLabels.flatMap(([name, seen]) => {
+    const more = random.filter((label) => !name || label.class === name).length - seen;
+    return more > 0 ? `${more} more ${name ? `of ${name}` : "in all"}` : [];
+  });
+  redraw(byId("goals"), [goals, gained], () => [
+    ...goals.map((goal) => element("span", { className: goal.reached ? "reached" : "" }, goal.text)),
+    ...(gained.length ? [element("small", {}, `and just labeled: ${gained.join(", ")}`)] : []),
+  ]);
+}
+
 function drawTrust(state) {
   byId("headline").textContent = state.headline;
   byId("details").textContent = state.details;
   redraw(byId("findings"), state.findings, () => state.findings.map((sentence) => element("li", {}, sentence)));
-  redraw(byId("goals"), state.goals, () => state.goals.map((goal) => element("span", { className: goal.reached ? "reached" : "" }, goal.text)));
+  drawGoals(state);
   redraw(byId("curve"), state.curve, () => curve(state.curve));
   redraw(byId("sentences"), state.summary, () => state.summary.map((sentence) => element("p", {}, sentence)));
   redraw(byId("tables"), [state.perClass, state.confusion], () => classTables(state));

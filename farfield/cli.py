@@ -60,8 +60,9 @@ def _adapt(arguments: argparse.Namespace) -> None:
         AdaptConfig.of(vars(arguments) | own),
         None if arguments.forget_labels else folder,
     )
+    asks = arguments.sample or arguments.check or arguments.to_label
     with cluster(scheduler=arguments.scheduler):
-        result = run_round(config, arguments.labels, earlier)
+        result = run_round(config, arguments.labels or ([] if asks else None), earlier)
     if arguments.forget_labels and (copy := folder.forget(result.labeling)):
         print(f"The earlier labels are no longer used. A copy of them is in {copy}.")
     summary = folder.save(result, Asking(arguments.to_label, arguments.check, arguments.sample))

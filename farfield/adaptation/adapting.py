@@ -9,6 +9,8 @@ from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.folder import ResultFolder
 from farfield.adaptation.learner import Learner
 from farfield.adaptation.result import Adaptation
+from farfield.adaptation.summary import nothing_learned
+from farfield.core.errors import FarfieldError
 from farfield.features.choosing import Backbone, Weights
 from farfield.labels.history import History
 from farfield.labels.merging import LabelState
@@ -98,7 +100,10 @@ def adapt(
 def run_round(
     config: AdaptConfig, labels: Any = None, earlier: ResultFolder | None = None
 ) -> Adaptation:
-    """Fit on the earlier round's labels with the given ones merged in. Nothing is written."""
+    """Fit on the earlier round's labels with the given ones merged in. Nothing is written.
+
+    Whoever gives `labels`, even empty ones, means to label, and may start with nothing to learn.
+    """
     config = config.after(earlier.settings() if earlier else AdaptConfig())
     learner = Learner(config)
     if earlier:
@@ -109,6 +114,11 @@ def run_round(
     based = state.merge(changes)
     # With no earlier round, nothing is known of what the labels' author has seen.
     changes = based if earlier else changes
-    return replace(
-        learner.fit(state.labels), changes=changes, earlier=earlier, conflicts=state.conflicts
-    )
+    result = learner.fit(state.labels)
+    expects_answers = labels is None and not state.labels and result.model.about["backbone"]
+    if expects_answers and (cause := nothing_learned(result.assessment)):
+        raise FarfieldError(
+            f"{cause}. Give a source or labels or, for images, use the default backbone. To begin "
+            "by labeling, add --sample 30; in Python, pass labels={}"
+        )
+    return replace(result, changes=changes, earlier=earlier, conflicts=state.conflicts)

@@ -1,15 +1,16 @@
 """What the labels say of a model: its accuracy, each class's figures, and its mistakes."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import torch
 
 from farfield.adaptation.domains import Domains
-from farfield.adaptation.draw import random_sample
 from farfield.adaptation.fitting import Fitted
-from farfield.labels.label import CHECK, TRAIN, Labels
+from farfield.labels.label import CHECK, SAMPLE, TRAIN, Labels
 from farfield.shallow.neighbours import nearest
 from farfield.trust.accuracy import Accuracy, arrival_weights, unlike_share
 
@@ -22,6 +23,7 @@ class Assessment:
     """`table` has a row for each label, with the answer of a model that did not learn from it.
 
     The labels that are `counted` are random, and no copy or group mate of theirs has trained.
+    `skipped` are the rows that were drawn at random but have no label.
     """
 
     def __init__(
@@ -39,7 +41,7 @@ class Assessment:
         self.predictions = fitted.model.answers(fitted.data.samples.views, rows)
         self.predictions.insert(0, "path", [domains.target.names[row] for row in rows])
         self.predictions.index = pd.Index(rows, name="row")
-        self.skipped = [row for row, label in labels.items() if not label.name]
+        self.skipped = rows[list(fitted.draw.skipped)].tolist()
         records = [(row, e.name, e.purpose, groups[row]) for row, e in labels.items() if e.name]
         table = pd.DataFrame(records, columns=["row", "class", "purpose", "group"])
         self.table = self._with_answers(
@@ -53,13 +55,18 @@ class Assessment:
         self.accuracy = None
         if len(self.counted):
             self._weigh()
-            self.accuracy = self.share(self.counted["right"], uncovered=self.uncovered)
+            self.accuracy = self._share(
+                self.counted["right"], self.skipped, self.skipped, self.uncovered
+            )
 
     def _with_answers(self, table: pd.DataFrame) -> pd.DataFrame:
         held = self.fitted.held_out
         columns = [f"score_{name}" for name in self.classes]
         checks = table.index[table["purpose"] == CHECK]
-        scores = np.r_[held.values, self.predictions.loc[checks, columns].to_numpy()]
+        # A label that sets a recall's threshold would not reach the one that the others set.
+        scores = np.r_[
+            np.nextafter(held.values, 0), self.predictions.loc[checks, columns].to_numpy()
+        ]
         chosen = self.fitted.model.chosen(scores)
         rows, places = pd.Index(np.r_[held.rows, checks].astype(int)), np.arange(len(scores))
         own = pd.Index(self.classes).get_indexer(pd.Index(table.loc[rows, "class"]))
@@ -67,7 +74,6 @@ class Assessment:
             "predicted": np.array(self.classes)[chosen],
             "score": scores[places, chosen],
             "own_score": np.where(own >= 0, scores[places, own], 0),
-            "likeliest": np.array(self.classes)[scores.argmax(1)],
         }
         table = table.join(pd.DataFrame(answers, rows)).fillna({"predicted": ""})
         return table.assign(right=table["predicted"] == table["class"])
@@ -79,29 +85,96 @@ class Assessment:
         return in_source | (is_check & groups.isin(groups[~is_check]))
 
     def _weigh(self) -> None:
+        skipped = {
+            "purpose": list(self.fitted.draw.skipped.values()),
+            "group": self.groups[self.skipped],
+        }
+        parts = self.counted[list(skipped)], pd.DataFrame(skipped, self.skipped)
+        self._drawn = drawn = pd.concat([part for part in parts if len(part)])
         rows, arrivals = self.predictions.index, self.domains.arrivals
-        places = rows.get_indexer(self.counted.index)
-        self.counted["weight"], self.uncovered = arrival_weights(arrivals[rows], places)
+        places = rows.get_indexer(drawn.index)
+        drawn["weight"], self.uncovered = arrival_weights(arrivals[rows], places)
+        self.counted["weight"] = drawn["weight"]
         if not arrivals.any():  # With no record of growth, the features have to show it.
-            others = rows.difference(self.table.index).to_numpy()
+            others = rows.difference([*self.table.index, *self.skipped]).to_numpy()
             features = self.fitted.data.samples.features
-            self.uncovered = unlike_share(features, self.counted.index.to_numpy(), others)
+            self.uncovered = unlike_share(features, drawn.index.to_numpy(), others)
 
-    def next_drawn(self, size: int, passed: Collection[int] = ()) -> np.ndarray:
-        """The places in `predictions` of the next random samples, other than the `passed` rows."""
-        rows = self.predictions.index.to_numpy()
-        measured = np.searchsorted(rows, self.counted.index)
-        taken = np.flatnonzero(np.isin(rows, [*self.labels, *passed]))
-        arrivals, seed = self.domains.arrivals[rows], self.fitted.data.seed
-        return random_sample(arrivals, measured, taken, size, seed)
+    def next_drawn(self, check: int, sample: int, passed: Collection[int] = ()) -> dict[int, str]:
+        """The purposes of the next random samples, by their places in `predictions`.
 
-    def share(self, hits: pd.Series, uncovered: float = 0) -> Accuracy | None:
-        """The share of true values in `hits`, which is about some of the counted labels."""
+        The skipped ones come first, unless the user has just `passed` over them. At the end of a
+        table, an answer to one would make all the empty rows before it look skipped too.
+        """
+        rows, draw = self.predictions.index.to_numpy(), self.fitted.draw
+        again = {place: why for place, why in draw.skipped.items() if rows[place] not in passed}
+        measured, taken = (np.searchsorted(rows, each.index) for each in (self.counted, self.table))
+        places = draw.next_places(measured, taken, check + sample).tolist()
+        new = dict(zip(places, [CHECK] * check + [SAMPLE] * sample, strict=False))
+        return again | new if check + sample else {}
+
+    def recall(self, name: str) -> Accuracy | None:
+        given, others = self._skipped_by_answer(name)
+        return self._share(self.counted["right"][self.counted["class"] == name], others, given)
+
+    def precision(self, name: str) -> Accuracy | None:
+        given, _ = self._skipped_by_answer(name)
+        return self._share(self.counted["right"][self.counted["predicted"] == name], given, given)
+
+    def false_alarms(self, name: str) -> Accuracy | None:
+        """The share of the other classes' samples that are given this class."""
+        given, others = self._skipped_by_answer(name)
+        rest = self.counted[self.counted["class"] != name]
+        return self._share(rest["predicted"] == name, others, given)
+
+    def missed(self, name: str) -> Accuracy | None:
+        """The share of this class among the samples that are given another."""
+        _, others = self._skipped_by_answer(name)
+        passed = self.counted[self.counted["predicted"] != name]
+        return self._share(passed["class"] == name, others, others, self.uncovered)
+
+    def _skipped_by_answer(self, name: str) -> tuple[list[int], list[int]]:
+        """The skipped rows that are given this class, and the other skipped rows."""
+        is_given = self.predictions.loc[self.skipped, "class"] == name
+        return is_given.index[is_given].tolist(), is_given.index[~is_given].tolist()
+
+    def _share(
+        self, hits: pd.Series, may_miss: list[int], may_hit: list[int], uncovered: float = 0
+    ) -> Accuracy | None:
+        """The share of true values in `hits`, which is about some of the counted labels.
+
+        Its interval holds whatever the labels of the skipped rows would be: at its lower end those
+        that `may_miss` are false, and at its upper end those that `may_hit` are true.
+        """
+
+        def including(rows: list[int], outcome: bool) -> Accuracy:
+            drawn = self._drawn.loc[[*hits.index, *rows]]
+            weights, groups = drawn["weight"].to_numpy(), drawn["group"].to_numpy()
+            outcomes = np.r_[hits.to_numpy(bool), np.full(len(rows), outcome)]
+            trained = float((drawn["purpose"] != CHECK).mean())
+            return Accuracy.weighted(outcomes, weights, groups, uncovered, trained)
+
         if hits.empty:
             return None
-        weights, units = (self.counted.loc[hits.index, c].to_numpy() for c in ("weight", "group"))
-        trained = float((self.counted.loc[hits.index, "purpose"] != CHECK).mean())
-        return Accuracy.weighted(hits.to_numpy(bool), weights, units, uncovered, trained)
+        found = including([], False)
+        low = including(may_miss, False).low if may_miss else found.low
+        high = including(may_hit, True).high if may_hit else found.high
+        return replace(found, low=min(low, found.low), high=max(high, found.high))
+
+    @property
+    def contested(self) -> int:
+        """How many samples reach the thresholds of several classes."""
+        if not (thresholds := self.fitted.model.thresholds):
+            return 0
+        scores = self.predictions[[f"score_{name}" for name in self.classes]].to_numpy()
+        return int(thresholds.contested(torch.tensor(scores)).sum())
+
+    @property
+    def disagreeing_copies(self) -> list[list[int]]:
+        """The rows of each set of identical samples whose labels differ."""
+        keys = np.array([self.domains.target.keys[row] for row in self.table.index], str)
+        differ = self.table["class"].groupby(keys).transform("nunique").to_numpy() > 1
+        return [sorted(part.index) for _, part in self.table[differ].groupby(keys[differ])]
 
     @cached_property
     def per_class(self) -> pd.DataFrame:
@@ -111,8 +184,10 @@ class Assessment:
                 "class": name,
                 "labels": int((counted["class"] == name).sum()),
             }
-            for figure, column in (("recall", "class"), ("precision", "predicted")):
-                found = self.share(counted["right"][counted[column] == name])
+            for figure, found in (
+                ("recall", self.recall(name)),
+                ("precision", self.precision(name)),
+            ):
                 values = (found.value, found.low, found.high) if found else (np.nan,) * 3
                 row |= dict(zip((figure, f"{figure}_low", f"{figure}_high"), values, strict=True))
             rows.append(row)
@@ -140,7 +215,10 @@ class Assessment:
         error = (smoothed * (1 - smoothed) / (len(right) + 4)) ** 0.5
         accuracy = self.accuracy.value if self.accuracy else right.mean()
         gap = abs(self.predictions["score"].mean() - accuracy)
-        return bool(max(error, self.uncovered) <= _CALIBRATED_WITHIN and gap <= _CALIBRATED_WITHIN)
+        unknown = len(self.skipped) / max(1, len(self.skipped) + len(self.counted))
+        return bool(
+            max(error, self.uncovered, unknown) <= _CALIBRATED_WITHIN and gap <= _CALIBRATED_WITHIN
+        )
 
     @cached_property
     def mistakes(self) -> pd.DataFrame:

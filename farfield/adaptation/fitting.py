@@ -8,6 +8,7 @@ import torch
 
 from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
+from farfield.adaptation.draw import Draw
 from farfield.adaptation.tuning import MOST_FOR_TUNING, Tuning, runtime_of
 from farfield.core.errors import FarfieldError
 from farfield.core.methods import KERNEL, find_method, method_files
@@ -41,6 +42,7 @@ class Fitted:
     method: FewShotMethod
     held_out: HeldOut
     threshold_fit: ThresholdFit
+    draw: Draw
 
     @cached_property
     def agreement(self) -> Accuracy | None:
@@ -79,6 +81,7 @@ class Fitter:
     domains: Domains
     goals: Goals
     groups: np.ndarray  # for each sample; the labels of one group are held out together
+    draw: Draw
 
     def fit(self, data: TrainingSet, featurizer: Featurizer) -> Fitted:
         """`data` is on the featurizer's views of the domains."""
@@ -105,13 +108,21 @@ class Fitter:
         held = HeldOut(
             rows, seen.labels[places], logits, np.isin(rows, data.rows[data.random_labels])
         )
-        temperature = self.task.temperature(held) or (_KERNEL_TEMPERATURE if on_distances else 1.0)
-        held = replace(held, values=self.task.scores(torch.tensor(logits / temperature)).numpy())
-        threshold_fit = self.task.thresholds(held, data.classes, self.goals)
+        # A model knows the copies of source samples, whether or not their labels are held out.
+        is_new = ~np.isin(self.groups[rows], self.groups[len(self.domains.target) :])
+        usual = _KERNEL_TEMPERATURE if on_distances else 1.0
+        temperature = self.task.temperature(held.pick(is_new)) or usual
         model.task, model.temperature = self.task, temperature
+        held = replace(held, values=self.task.scores(torch.tensor(logits / temperature)).numpy())
+        evidence = replace(held.pick(is_new), skipped=self._skipped_scores(model, data))
+        threshold_fit = self.task.thresholds(evidence, data.classes, self.goals)
         model.thresholds, model.familiarity = threshold_fit.thresholds, Familiarity.fit(data)
         model.device, model.reference = runtime_of(data).device, _reference(model, data)
-        return Fitted(model, data, method, held, threshold_fit)
+        return Fitted(model, data, method, held, threshold_fit, self.draw)
+
+    def _skipped_scores(self, model: FeatureModel, data: TrainingSet) -> np.ndarray | None:
+        rows = data.rows[data.is_target][list(self.draw.skipped)]
+        return model.scores(data.samples.views, rows) if len(rows) else None
 
 
 def _reference(model: FeatureModel, data: TrainingSet) -> Reference:

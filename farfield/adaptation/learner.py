@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
-from farfield.adaptation.draw import random_labels
+from farfield.adaptation.draw import Draw
 from farfield.adaptation.fitting import ON_FEATURES, Fitter, chosen_method
 from farfield.adaptation.result import Adaptation
 from farfield.adaptation.round_record import RoundRecord
@@ -72,7 +72,7 @@ class Learner:
         data = self.training_set(labels)
         groups = self._groups(labels, len(data.classes))
         goals = self.config.goals(self.classes_of(labels))
-        fitter = Fitter(self.method, self.task, self.domains, goals, groups)
+        fitter = Fitter(self.method, self.task, self.domains, goals, groups, self._draw(labels))
         fitted = fitter.fit(data, self.described.featurizer)
         if len(data.samples.views) > 1:
             fitted.model.plain = Lazy(partial(_on_main_view, fitter, data))
@@ -137,8 +137,7 @@ class Learner:
 
     def training_set(self, labels: Labels) -> TrainingSet:
         domains, classes = self.domains, self.classes_of(labels)
-        labels = {row: label for row, label in labels.items() if label.name}
-        training = {row: label.name for row, label in labels.items() if label.purpose != CHECK}
+        training = {r: each.name for r, each in labels.items() if each.purpose != CHECK}
         shares = self.config.class_shares(classes, domains.source.classes)
         names = np.array([""] * len(domains.target) + domains.source.classes, object)
         names[list(training)] = list(training.values())
@@ -152,12 +151,13 @@ class Learner:
                 seed=self.seed, shares=shares, prelearned=Lazy(partial(self._prelearned, classes)),
             )  # fmt: skip
         data = self._unlabeled.relabeled(numbers)
-        purposes = np.array(
-            [labels[row].purpose if row in labels else "" for row in rows[is_target]]
-        )
         data.is_random = np.zeros(len(rows), bool)
-        data.is_random[is_target] = random_labels(purposes, self.seed)
+        data.is_random[is_target] = self._draw(labels).trains_at_random
         return data
+
+    def _draw(self, labels: Labels) -> Draw:
+        rows = self.described.rows
+        return Draw.of(self.domains, rows[rows < len(self.domains.target)], labels, self.seed)
 
     def _prelearned(self, classes: list[str]) -> list[Head]:
         texts = [self.domains.descriptions.get(name) or name for name in classes]

@@ -11,7 +11,7 @@ from farfield.core.errors import FarfieldError
 from farfield.core.linear import unit_length
 from farfield.core.seeding import random_stream
 from farfield.datasets.training_set import UNLABELED, TrainingSet
-from farfield.labels.label import CHECK, SAMPLE, TRAIN
+from farfield.labels.label import TRAIN
 from farfield.methods.auto import view_space
 from farfield.shallow.design import most_informative
 from farfield.shallow.neighbours import at_most
@@ -31,10 +31,10 @@ def suggest(
     if min(count or 0, check, sample) < 0:
         raise FarfieldError("to_label: the counts must not be negative")
     rows = found.predictions.index.to_numpy()
-    taken = np.flatnonzero(np.isin(rows, [*found.labels, *passed]))
-    drawn = found.next_drawn(check + sample, passed)
+    taken = np.flatnonzero(np.isin(rows, [*found.labels, *found.skipped, *passed]))
+    drawn = list(random := found.next_drawn(check, sample, passed))
     picks = _picks(found, np.setdiff1d(np.arange(len(rows)), np.r_[taken, drawn]), count)
-    purposes = [TRAIN] * len(picks) + ([CHECK] * check + [SAMPLE] * sample)[: len(drawn)]
+    purposes = [TRAIN] * len(picks) + list(random.values())
     asked = found.predictions.iloc[np.r_[picks, drawn].astype(int)]
     return asked[["path"]].reset_index().assign(purpose=purposes)
 

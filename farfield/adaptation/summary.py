@@ -1,5 +1,6 @@
 """A result in plain sentences: what the user has, how far to trust it, and what to do next."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -16,10 +17,26 @@ from farfield.trust.thresholds import NEVER, labels_needed
 
 _FAR_SHARES = 0.25  # the share of the predictions that would have to change class
 _MOST_CLASSES_LISTED = 6
+_FEWEST_FOR_PERCENT = 50  # Fewer labels stand as counts.
+_NARROW = 0.1  # An interval of this width needs four times the labels to become half as wide.
+_GUESS = " It rests on labels that are not a whole random sample, so take it as a guess."
 
 
 def sentences(found: Assessment) -> list[str]:
-    parts = _made_of, _accuracy, _classes, _goals, _warnings, _scores
+    """The plain sentences come first, and those with the field's terms after them."""
+    parts = (
+        _made_of,
+        _class_counts,
+        _findings,
+        _accuracy,
+        _gaps,
+        _recalls,
+        _recall_goals,
+        _joint_recalls,
+        _accuracy_goal,
+        _warnings,
+        _scores,
+    )
     return [sentence for part in parts for sentence in part(found)]
 
 
@@ -36,41 +53,69 @@ def conflict_sentences(conflicts: Sequence[Conflict]) -> list[str]:
 
 
 def headline(found: Assessment) -> str:
-    noun, accuracy = found.fitted.model.featurizer.noun, found.accuracy
-    sorted_ = f"{len(found.predictions):,} {noun} sorted into {len(found.classes)} classes."
+    accuracy = found.accuracy
+    sorted_ = f"{len(found.predictions):,} {_noun(found)} sorted into {len(found.classes)} classes."
     if accuracy is None:
         return f"{sorted_} The accuracy is not measured yet."
-    return f"{sorted_} Accuracy: {accuracy.value:.0%}, {_between(accuracy)}."
+    if found.skipped:
+        return f"{sorted_} Accuracy: {_between(accuracy)}, with {len(found.skipped)} skipped."
+    return f"{sorted_} Accuracy: {_figure(accuracy)}, {_between(accuracy)}."
 
 
 def plain_findings(found: Assessment) -> list[str]:
     """What the random labels show, for a reader who knows none of the terms."""
-    if not (accuracy := found.accuracy):
-        return ["How often it is right is not known yet."]
-    noun = found.fitted.model.featurizer.noun
-    return [f"Of 100 {noun} it sorts about {100 * accuracy.value:.0f} correctly."]
+    return [*_findings(found)] or ["How often it is right is not known yet."]
 
 
 def goal_progress(found: Assessment) -> list[str]:
     """A short line for each recall or accuracy that was asked for: how far its labels have come."""
-    fit, held, lines = found.fitted.threshold_fit, found.fitted.held_out, []
+    fit, lines = found.fitted.threshold_fit, []
     for name, share in [*fit.goals.recall.items(), ("", fit.goals.accuracy)]:
-        if share is not None:
-            among = held.labels == found.classes.index(name) if name else True
-            have, needed = int((held.is_random & among).sum()), labels_needed(share)
-            state = "reached" if have >= needed else f"{have} of {needed} random labels"
-            lines.append(f"{name or f'{share:.0%} accuracy'}: {state}")
+        if share is None:
+            continue
+        have, needed = fit.random[name], labels_needed(share)
+        state = f"{have} of {needed} random labels"
+        if have >= needed:
+            state = "reached" if name or not _reviews_all(found) else "all must still be reviewed"
+        lines.append(f"{name or f'{share:.0%} accuracy'}: {state}")
     return lines
 
 
 def advice(found: Assessment, anything_left: bool) -> str:
+    """What to do next, or that the user can stop."""
+    fit, accuracy = found.fitted.threshold_fit, found.accuracy
     if not anything_left:
-        return "Nothing more is suggested, but you can label or correct any of them."
-    if found.accuracy is None:
+        return "You can stop: nothing more is suggested. Any label can still be corrected."
+    if accuracy is None:
         return "Next, label the suggested ones: they improve the model and measure it."
-    if found.mistakes["doubted"].any():
+    if fit.missing or fit.not_random:
+        return "Go on labeling until each goal has its random labels."
+    if found.mistakes["doubted"].any() and accuracy.high - accuracy.low > _NARROW:
         return "Next, look at the labels that the model doubts, under Mistakes, or go on labeling."
-    return "Go on labeling until the accuracy is high and sure enough for you."
+    if _reviews_all(found):
+        return "Go on labeling until some answers need no review, or ask for a lower accuracy."
+    if fit.thresholds and not found.skipped:
+        return "You can stop: each goal has its labels. More would leave less to check by hand."
+    if accuracy.high - accuracy.low <= _NARROW:
+        return "You can stop: the accuracy is known to within 10 points. More labels may raise it."
+    return (
+        f"Stop if an accuracy as low as {accuracy.low:.0%} would do. Otherwise go on labeling"
+        + ", the skipped ones too" * bool(found.skipped)
+        + "."
+    )
+
+
+def nothing_learned(found: Assessment) -> str:
+    """Why the model's answers mean nothing, if they do."""
+    if _teachers(found) or (found.table["purpose"] != CHECK).any():
+        return ""
+    backbone = found.fitted.model.about.get("backbone")
+    cause = f"the backbone {backbone} reads no text" if backbone else "features come with no text"
+    return f"{cause}, so the class names give the model nothing to learn from"
+
+
+def _noun(found: Assessment) -> str:
+    return found.fitted.model.featurizer.noun
 
 
 def _counted(count: int, noun: str) -> str:
@@ -78,22 +123,46 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _between(figure: Accuracy) -> str:
-    return f"between {figure.low:.0%} and {figure.high:.0%}"
+    """Rounded outward, so that it never says more than is known."""
+    low, high = math.floor(100 * figure.low + 1e-6), math.ceil(100 * figure.high - 1e-6)
+    return f"between {low}% and {high}%"
 
 
-def _made_of(found: Assessment) -> Iterator[str]:
-    noun, source = found.fitted.model.featurizer.noun, found.domains.source
-    taught = [f"{len(source):,} source {noun}"] if len(source) else []
+def _as_count(figure: Accuracy) -> str:
+    """Such as "8 of 8", where a percentage would overstate it. Weighted labels have no count."""
+    hits = figure.value * figure.count
+    is_small = figure.count < _FEWEST_FOR_PERCENT or round(100 * figure.value) in (0, 100)
+    return f"{hits:,.0f} of {figure.count:,}" * (is_small and abs(hits - round(hits)) < 1e-6)
+
+
+def _figure(figure: Accuracy) -> str:
+    return _as_count(figure) or f"{figure.value:.0%}"
+
+
+def _reviews_all(found: Assessment) -> bool:
+    thresholds = found.fitted.model.thresholds
+    return thresholds is not None and thresholds.review == NEVER
+
+
+def _teachers(found: Assessment) -> list[str]:
+    """What the model learned from, apart from the target's labels."""
+    source = found.domains.source
+    taught = [f"{len(source):,} source {_noun(found)}"] if len(source) else []
     by_name = any(isinstance(each, ViewProbe) for each in found.fitted.data.prelearned())
     if found.fitted.method.reads_views:
         taught += ["the teacher"] * bool(found.domains.teacher) + ["the class names"] * by_name
+    return taught
+
+
+def _made_of(found: Assessment) -> Iterator[str]:
+    source, taught = found.domains.source, ", ".join(_teachers(found))
     labels = _counted(int((found.table["purpose"] != CHECK).sum()), "target label")
     yield (
-        f"The model sorts the target's {len(found.predictions):,} {noun} into {len(found.classes)} "
-        f"classes. It learned from {' and '.join(filter(None, [', '.join(taught), labels]))}."
+        f"The model sorts {len(found.predictions):,} {_noun(found)} into {len(found.classes)} "
+        f"classes. It learned from {' and '.join(filter(None, [taught, labels]))}."
     )
-    if not taught and not (found.table["purpose"] != CHECK).any():
-        yield "It has had nothing to learn from, so its answers mean nothing: label some samples."
+    if cause := nothing_learned(found):
+        yield f"Its answers mean nothing until you label some samples: {cause}."
     if len(source) and (added := sorted(set(found.classes) - set(source.classes))):
         yield f"Only the target has these classes: {', '.join(added)}."
     if unlearned := sorted(set(found.table["class"]) - set(found.classes)):
@@ -103,16 +172,73 @@ def _made_of(found: Assessment) -> Iterator[str]:
         )
 
 
+def _class_counts(found: Assessment) -> Iterator[str]:
+    counts = found.predictions["class"].value_counts()
+    listed = [f"{name} {count:,}" for name, count in counts.items()]
+    yield f"Its answers: {', '.join(listed)}."
+    if never := [name for name in found.classes if name not in counts]:
+        yield f"It never answers {some_of([repr(name) for name in never])}."
+
+
+def _findings(found: Assessment) -> Iterator[str]:
+    if not found.accuracy:
+        return
+    yield _outcome(found, found.accuracy, _noun(found), "sorts {} correctly")
+    for name in _watched(found):
+        if recall := found.recall(name):
+            finds = _outcome(found, recall, f"{name!r} {_noun(found)}", "finds {}")
+            yield finds + _misses(found, name)
+
+
+def _watched(found: Assessment) -> list[str]:
+    """The classes with a goal. Without one: both of two classes, or the one that is found least."""
+    if goals := found.fitted.threshold_fit.goals.recall:
+        return list(goals)
+    if len(found.classes) == 2:
+        return found.classes
+    return found.per_class.query("recall < 1").nsmallest(1, "recall")["class"].tolist()
+
+
+def _outcome(found: Assessment, figure: Accuracy, things: str, verb: str) -> str:
+    if found.skipped:  # The labeled ones alone would flatter the model.
+        return f"Of 100 {things} it {verb.format(_between(figure).replace('%', ''))}."
+    if count := _as_count(figure):
+        return f"In a random test it {verb.format(f'{count} {things}')}."
+    return f"Of 100 {things} it {verb.format(f'about {100 * figure.value:.0f}')}."
+
+
+def _misses(found: Assessment, name: str) -> str:
+    passed = int((found.predictions["class"] != name).sum())
+    if not passed or not (share := found.missed(name)):
+        return ""
+    among = f"among the {passed:,} that it passes as something else"
+    likely, most = round(share.value * passed), math.ceil(share.high * passed)
+    if not likely or found.skipped:
+        return f" Up to {most:,} may remain {among}."
+    return f" About {likely:,} remain{'s' * (likely == 1)} {among}, and perhaps up to {most:,}."
+
+
 def _accuracy(found: Assessment) -> Iterator[str]:
     if not (accuracy := found.accuracy) or not found.largest_class:
         yield "Accuracy is unknown: label the random sample to measure it."
-    else:
-        purposes, (name, share) = set(found.counted["purpose"]), found.largest_class
-        kind = f"{purposes.pop()} label" if len(purposes) == 1 else "random label"
+        return
+    purposes, (name, share) = set(found.counted["purpose"]), found.largest_class
+    kind = f"{purposes.pop()} label" if len(purposes) == 1 else "random label"
+    yield (
+        f"Accuracy is {_figure(accuracy)} on {_counted(accuracy.count, kind)}. If those were "
+        f"drawn at random, it lies {_between(accuracy)} (95% interval). "
+        f"Always answering {name!r} would score {share:.0%}."
+    )
+
+
+def _gaps(found: Assessment) -> Iterator[str]:
+    """What the random labels leave out."""
+    noun = _noun(found)
+    if found.skipped:
         yield (
-            f"Accuracy is {accuracy.value:.0%} on {_counted(accuracy.count, kind)}. If those were "
-            f"drawn at random, it lies {_between(accuracy)} (95% interval). "
-            f"Always answering {name!r} would score {share:.0%}."
+            f"Random {noun} that were skipped or left out: {len(found.skipped)}. Each interval "
+            "allows for the model being wrong on all of them. They are asked for again: label "
+            "them to narrow it."
         )
     if found.uncovered >= 0.02:
         cause = "came after" if found.domains.arrivals.any() else "is unlike"
@@ -121,69 +247,99 @@ def _accuracy(found: Assessment) -> Iterator[str]:
             "nothing of it, and the interval is wider. Label a new random sample."
         )
     if found.copies:
-        yield f"Not scored, as copies or group mates of training samples: {found.copies}."
+        yield (
+            f"Random labels that don't count: {found.copies}. The model has learned from copies "
+            f"or near copies of their {noun}, or from others of their group."
+        )
+    if copies := found.disagreeing_copies:
+        names = found.domains.target.names
+        shown = [" = ".join(names[row] or f"row {row}" for row in rows[:3]) for rows in copies]
+        yield f"Identical {noun} have different labels: {some_of(shown, 3)}. Correct one of each."
 
 
-def _classes(found: Assessment) -> Iterator[str]:
+def _recalls(found: Assessment) -> Iterator[str]:
     if not found.accuracy:
         return
     table = found.per_class
-    measured = table[table["labels"] > 0].nsmallest(_MOST_CLASSES_LISTED, "recall")
+    lowest = table[table["labels"] > 0].nsmallest(_MOST_CLASSES_LISTED, "recall")["class"]
     figures = [
-        f"{each['class']} {each['recall']:.0%} ({100 * each['recall_low']:.0f} to "
-        f"{each['recall_high']:.0%})"
-        for each in measured.to_dict("records")
+        f"{name} {_figure(recall)} ({_between(recall)})"
+        for name in lowest
+        if (recall := found.recall(name))
     ]
-    yield f"Recall, from the lowest: {', '.join(figures)}."
+    yield f"Recall, the share of a class that is found, from the lowest: {', '.join(figures)}."
     if unseen := table["class"][table["labels"] == 0].tolist():
         yield f"No random label is of these classes, so their recall is unknown: {some_of(unseen)}."
 
 
-def _goals(found: Assessment) -> Iterator[str]:
-    fit, counted = found.fitted.threshold_fit, found.counted
-    goals, thresholds = fit.goals, fit.thresholds
-    rough = " It rests on labels that were not drawn at random, so take it as a guess."
-    uncounted = " Check labels don't count for it." * bool((counted["purpose"] == CHECK).any())
-    for name, share in goals.recall.items():
-        assert thresholds is not None
-        least = min(0.5, thresholds.claims[found.classes.index(name)])
+def _without_checks(found: Assessment) -> str:
+    return " Check labels don't count for it." * bool((found.counted["purpose"] == CHECK).any())
+
+
+def _recall_goals(found: Assessment) -> Iterator[str]:
+    fit = found.fitted.threshold_fit
+    for name, share in fit.goals.recall.items():
+        assert fit.thresholds is not None
+        least = min(0.5, fit.thresholds.claims[found.classes.index(name)])
         if missing := fit.missing.get(name):
             yield (
                 f"A recall of {share:.0%} for {name!r} can't be promised yet. It needs {missing} "
-                f"more labels of {name!r}, and the suggestions include likely ones.{uncounted}"
-                + f" Until then, it is given from a score of {least:.2g}."
-                * (least < 0.5)
+                f"more labels of {name!r}, and the suggestions include likely ones."
+                + _without_checks(found)
+                + f" Until then, it is given from a score of {least:.2g}." * (least < 0.5)
             )
-            continue
-        said = (
-            f"For a recall of {share:.0%}, {name!r} is given from a score of "
-            f"{least:.2g}. That holds on average, "
-            "not in each batch." + rough * (name in fit.not_random)
-        )
-        others = counted[counted["class"] != name]
-        if cost := found.share(others["predicted"] == name):
-            usual = found.share(others["likeliest"] == name)
-            assert usual is not None
-            said += (
-                f" The cost: {cost.value:.0%} of the other samples are false alarms, against "
-                f"{usual.value:.0%} without the threshold."
+        else:
+            yield (
+                f"For a recall of {share:.0%}, {name!r} is given from a score of {least:.2g}. "
+                "That holds on average, not in each batch."
+                + _GUESS * (name in fit.not_random or bool(found.skipped))
+                + _false_alarms(found, name)
             )
-        yield said
-    if goals.accuracy is None or thresholds is None:
+
+
+def _false_alarms(found: Assessment, name: str) -> str:
+    if not (cost := found.false_alarms(name)):
+        return ""
+    return (
+        f" The cost is false alarms: {_figure(cost)} {'' if _as_count(cost) else 'of the '}other "
+        f"{_noun(found)} ({_between(cost)})."
+    )
+
+
+def _joint_recalls(found: Assessment) -> Iterator[str]:
+    goals = found.fitted.threshold_fit.goals.recall
+    if len(goals) < 2:
         return
-    marked = found.predictions["review"]
-    start = f"For {goals.accuracy:.0%} accuracy"
+    every = "both" if len(goals) == 2 else "all"
+    if contested := found.contested:
+        yield (
+            f"The model alone can't meet {every} recalls: more than one of their classes claims "
+            f"{contested:,} of the {_noun(found)}. Those are marked for review, and the recalls "
+            "hold only if a person decides them."
+        )
+    elif any((r := found.recall(name)) is None or r.low < goal for name, goal in goals.items()):
+        yield f"The labels are too few to show that the model meets {every} recalls at once."
+
+
+def _accuracy_goal(found: Assessment) -> Iterator[str]:
+    fit = found.fitted.threshold_fit
+    if fit.goals.accuracy is None:
+        return
+    marked, start = found.predictions["review"], f"For {fit.goals.accuracy:.0%} accuracy"
     if missing := fit.missing.get(""):
         yield (
-            f"{start}, {missing} more sample labels are needed.{uncounted} "
+            f"{start}, {missing} more sample labels are needed.{_without_checks(found)} "
             "Until then, review everything."
         )
-    elif thresholds.review == NEVER:
-        yield f"{start}, all is marked for review: even the surest answers are wrong too often."
+    elif _reviews_all(found):
+        yield (
+            f"{start}, all is marked for review: the labels don't show that even the surest "
+            "answers are right so often."
+        )
     else:
         yield (
-            f"{start} among the rest, {marked.sum():,} answers ({marked.mean():.0%}) are marked "
-            "for review. That holds on average, not in each batch." + rough * ("" in fit.not_random)
+            f"{start} among the rest, {marked.sum():,} of {len(marked):,} answers are marked for "
+            "review. That holds on average, not in each batch." + _GUESS * ("" in fit.not_random)
         )
 
 
@@ -204,7 +360,7 @@ def _warnings(found: Assessment) -> Iterator[str]:
     if (agreement := fitted.agreement) and agreement.high < max(0.6, 1 / len(found.classes) + 0.15):
         yield (
             "Your labels contradict the source model: without them it gets only "
-            f"{agreement.value:.0%} of them right. Check that each class means the same in both."
+            f"{_figure(agreement)} right. Check that each class means the same in both."
         )
     if doubted := int(found.mistakes["doubted"].sum()):
         yield f"The model doubts {doubted} of your labels: they come first among the mistakes."
@@ -221,7 +377,6 @@ def _warnings(found: Assessment) -> Iterator[str]:
 
 def _scores(found: Assessment) -> Iterator[str]:
     if found.calibrated:
-        against = "the measured accuracy" if found.accuracy else "how often held-out labels agree"
-        yield f"Scores are calibrated: their mean is within 5 points of {against}."
+        yield "A score can be read as the chance of being right, on average: it is calibrated."
     else:
-        yield "Scores are not calibrated, as far as the labels can show: use them only to rank."
+        yield "Use the scores only to rank: as far as the labels show, they are not calibrated."

@@ -1,6 +1,7 @@
 """The usual task: each sample has one class."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -72,6 +73,7 @@ class SingleLabel(Task):
 
         def evidence(name: str, among: np.ndarray, share: float) -> np.ndarray:
             used = scores.enough(among, needed := labels_needed(share))
+            fit.random[name] = int((among & scores.is_random).sum())
             if used.sum() < needed:
                 fit.missing[name] = needed - int(used.sum())
             elif not scores.is_random[used].all():
@@ -81,11 +83,25 @@ class SingleLabel(Task):
         for name, share in goals.recall.items():
             used = evidence(name, scores.labels == (number := classes.index(name)), share)
             claims[number] = recall_threshold(scores.values[used, number], share)
-        fit.thresholds = Thresholds(claims)
+        several = len(goals.recall) > 1
+        fit.thresholds = Thresholds(claims, 0.0 if several else None, several)
         if goals.accuracy is not None:
             used = evidence("", np.ones(len(scores.rows), bool), goals.accuracy)
-            chosen = fit.thresholds.choose(torch.tensor(scores.values[used])).numpy()
-            sureness = scores.values[used][np.arange(len(chosen)), chosen]
-            least = review_threshold(sureness, chosen == scores.labels[used], goals.accuracy)
-            fit.thresholds = Thresholds(claims, least)
+            least = review_threshold(*_answers(scores, used, fit.thresholds), goals.accuracy)
+            fit.thresholds = replace(fit.thresholds, review=NEVER if "" in fit.missing else least)
         return fit
+
+
+def _answers(
+    held: HeldOut, used: np.ndarray, thresholds: Thresholds
+) -> tuple[np.ndarray, np.ndarray]:
+    """The score of each answer that may go unmarked, and whether it is right.
+
+    A skipped sample's answer counts as wrong.
+    """
+    values, labels = held.values[used], held.labels[used]
+    if held.skipped is not None:
+        values, labels = np.r_[values, held.skipped], np.r_[labels, [-1] * len(held.skipped)]
+    chosen = thresholds.choose(torch.tensor(values)).numpy()
+    kept = ~thresholds.contested(torch.tensor(values)).numpy()
+    return values[np.arange(len(chosen)), chosen][kept], (chosen == labels)[kept]

@@ -22,6 +22,10 @@ class HeldOut:
     labels: np.ndarray
     values: np.ndarray  # (labels, classes): logits or scores
     is_random: np.ndarray
+    skipped: np.ndarray | None = None  # the scores of the random samples that got no label
+
+    def pick(self, kept: np.ndarray) -> "HeldOut":
+        return HeldOut(self.rows[kept], self.labels[kept], self.values[kept], self.is_random[kept])
 
     def enough(self, among: np.ndarray, needed: int) -> np.ndarray:
         """The random ones among these labels if they suffice, and else all of these."""

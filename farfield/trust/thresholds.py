@@ -5,9 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from scipy.special import expit, ndtri, softmax
+from scipy.stats import rankdata
 from torch import Tensor
 
 NEVER = 2.0  # a threshold that no score reaches
+# How likely the unmarked answers must be to reach their goal. With an even chance, the lucky draws
+# would leave the most answers unmarked, and all such answers together would fall short of it.
+_ASSURANCE = 0.85
+# The curves by which the chance of a right answer may rise with its score's rank: the log-odds at
+# the middle rank, their slope, and the share of errors that no score reveals, such as wrong labels.
+_CURVES = np.linspace(-2, 8, 31), np.linspace(0, 3, 10), [0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16]
+_MOST_RANKS = 200  # More labels share ranks, so that the time stays short.
 
 
 def labels_needed(share: float) -> int:
@@ -30,29 +39,58 @@ def recall_threshold(own_scores: np.ndarray, recall: float) -> float:
 def review_threshold(scores: np.ndarray, right: np.ndarray, accuracy: float) -> float:
     """The lowest score from which answers are right with a chance of at least `accuracy`.
 
-    As in conformal selection (Jin and Candès, JMLR 2023), the next answer counts as wrong.
+    It meets two conditions. As in conformal selection (Jin and Candès, JMLR 2023), the labels
+    above some score no higher reach the goal even if the next answer is wrong. That alone holds
+    only if batches with no unmarked answer count as perfect, so the goal must also be likely.
     """
+    if not len(scores):
+        return NEVER
     order = np.argsort(-scores, kind="stable")
     ranked, wrong = scores[order], np.cumsum(~right[order])
-    safe = (wrong + 1) / (np.arange(len(order)) + 2) <= 1 - accuracy + 1e-9
-    safe[:-1] &= ranked[:-1] > ranked[1:]  # Equal scores pass or fail together.
+    is_last = np.r_[ranked[:-1] > ranked[1:], True]  # Equal scores pass or fail together.
+    conformal = is_last & ((wrong + 1) / (np.arange(len(order)) + 2) <= 1 - accuracy + 1e-9)
+    safe = is_last & (np.cumsum(conformal[::-1])[::-1] > 0)
+    safe &= _chance_of_reaching(ranked, right[order], accuracy) >= _ASSURANCE
     if not safe.any():
         return NEVER
     return 0.0 if safe[-1] else float(ranked[np.flatnonzero(safe)[-1]])
+
+
+def _chance_of_reaching(ranked: np.ndarray, right: np.ndarray, accuracy: float) -> np.ndarray:
+    """For each of the falling scores, the chance that the answers down to it are this accurate.
+
+    It is the posterior probability of the curves that say so. A curve draws on all the labels,
+    whereas a run of right answers at the top may be luck.
+    """
+    shares = rankdata(-ranked) / (len(ranked) + 1)
+    steps = np.unique((shares * _MOST_RANKS).astype(int), return_inverse=True)[1]
+    counts, hits = np.bincount(steps), np.bincount(steps, right)
+    middle, slope, hidden = (each.reshape(-1, 1) for each in np.meshgrid(*_CURVES))
+    chances = (1 - hidden) * expit(middle - slope * ndtri(np.bincount(steps, shares) / counts))
+    posterior = softmax(np.log(chances) @ hits + np.log1p(-chances) @ (counts - hits))
+    return (posterior @ (np.cumsum(chances * counts, 1) >= accuracy * np.cumsum(counts)))[steps]
 
 
 @dataclass(frozen=True)
 class Thresholds:
     claims: list[float]  # for each class, the score from which it is given; NEVER for most
     review: float | None = None  # an answer with a lower score is marked for review
+    reviews_contested: bool = False  # so is a sample that reaches several classes' thresholds
 
     def choose(self, scores: Tensor) -> Tensor:
         """Each sample's class: the highest that reaches its threshold, or else the highest."""
-        reached = scores >= torch.tensor(self.claims, dtype=scores.dtype)
-        return (scores + reached.to(scores.dtype)).argmax(1)
+        return (scores + self._reached(scores)).argmax(1)
+
+    def contested(self, scores: Tensor) -> Tensor:
+        """Whether several classes claim a sample, though only one can get it."""
+        return self._reached(scores).sum(1) > 1
 
     def to_review(self, scores: Tensor, chosen: Tensor, unfamiliar: Tensor) -> Tensor:
-        return (scores.gather(1, chosen[:, None])[:, 0] < (self.review or 0)) | (unfamiliar > 0.5)
+        marked = (scores.gather(1, chosen[:, None])[:, 0] < (self.review or 0)) | (unfamiliar > 0.5)
+        return marked | self.contested(scores) if self.reviews_contested else marked
+
+    def _reached(self, scores: Tensor) -> Tensor:
+        return (scores >= torch.tensor(self.claims, dtype=scores.dtype)).to(scores.dtype)
 
 
 @dataclass(frozen=True)
@@ -70,4 +108,5 @@ class ThresholdFit:
     goals: Goals
     thresholds: Thresholds | None = None
     missing: dict[str, int] = field(default_factory=dict)  # how many more labels each goal needs
+    random: dict[str, int] = field(default_factory=dict)  # how many random labels each one has
     not_random: set[str] = field(default_factory=set)  # the goals that rest on chosen labels

@@ -57,7 +57,7 @@ def main(params: Params) -> None:
         if isinstance(settings.classes, str):
             own["classes"] = located(settings.classes)[0]
         config = AdaptConfig.of(dict(params) | dict(settings) | own)
-        result = run_round(config, labels if labels and labels.exists() else None)
+        result = run_round(config, labels if not labels or labels.exists() else [])
         record = replace(result.record, is_stage=True, labels_file=str(labels) if labels else None)
         replace(result, record=record).save(folder)
     write_json(metrics, result.metrics())

@@ -54,9 +54,14 @@ def test_a_groups_photographs_share_a_fold():
     target = parts.repeat(4, 0) + rng.normal(0, 0.05, (120, 64))
     source = rng.normal(size=(8, 64)), ["a", "b"] * 4
     labels = pd.DataFrame({"row": range(120), "class": classes.repeat(4), "purpose": "sample"})
-    leaky = farfield.adapt(source, target, labels).accuracy
+    as_copies = farfield.adapt(source, target, labels).accuracy
     fair = farfield.adapt(source, target, labels.assign(group=labels["row"] // 4)).accuracy
-    assert leaky.value > 0.95 and fair.value < 0.75 and fair.high - fair.low > 0.3
+    assert fair.value < 0.75 and fair.high - fair.low > 0.3 and as_copies == fair
+    alone, grouped = (
+        farfield.adapt(SOURCE, TARGET, drawn(80).assign(group=names)).accuracy
+        for names in (np.arange(80), np.arange(80) // 8)
+    )
+    assert grouped.high - grouped.low > 2 * (alone.high - alone.low)
 
 
 def test_each_classs_figures_equal_scikit_learns():
@@ -90,13 +95,13 @@ def test_the_recall_threshold_keeps_its_promise_on_average(count):
     assert np.mean(recalls) == pytest.approx(1 - (count + 1) // 10 / (count + 1), abs=0.005)
 
 
-def test_the_review_threshold_keeps_its_promise_on_average():
-    rng, errors = np.random.default_rng(0), []
-    for _ in range(1000):
+def test_the_review_threshold_holds_for_all_unmarked_answers_together():
+    rng, least = np.random.default_rng(0), []
+    for _ in range(400):
         scores = rng.uniform(0.5, 1, 120)
-        least = review_threshold(scores, rng.random(120) < scores, 0.9)
-        errors.append(0 if least > 1 else (1 - max(least, 0.5)) / 2)
-    assert 0.05 < np.mean(errors) <= 0.105
+        least.append(review_threshold(scores, rng.random(120) < scores, 0.9))
+    starts = np.array([max(each, 0.5) for each in least if each <= 1])
+    assert len(starts) > 200 and 0.9 <= np.average((1 + starts) / 2, weights=1 - starts) < 0.96
 
 
 def test_a_saved_model_gives_the_recall_and_accuracy_that_were_asked(tmp_path):

@@ -112,7 +112,7 @@ office_lists:
 shifts: {command: benchmarks.shifts DATA/ shifts}
 photographs: {command: benchmarks.shifts DATA/ photographs}
 starts: {command: benchmarks.starts DATA/}
-promises: {command: benchmarks.trust DATA/ promises}
+stated_figures: {command: benchmarks.trust DATA/ stated_figures}
 drift: {command: benchmarks.trust DATA/ drift}
 unfamiliar: {command: benchmarks.trust DATA/ unfamiliar}
 

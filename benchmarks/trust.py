@@ -1,10 +1,11 @@
 """Whether what `farfield adapt` says of its models is true, by simulation on real images.
 
-python -m benchmarks.trust DATA TABLE    # TABLE is promises or drift
+python -m benchmarks.trust DATA TABLE    # TABLE is stated_figures or drift
 """
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -18,14 +19,18 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.embedded import SHIFTS, Embedded, default_featurizer, labels_of
 from benchmarks.markdown import markdown
+from farfield.adaptation.draw import Draw
+from farfield.adaptation.learner import Learner
+from farfield.adaptation.result import Adaptation
 from farfield.core.parallel import keep_freed_memory
 from farfield.core.seeding import random_stream
 from farfield.datasets.training_set import Views
 from farfield.features.featurizer import MAIN
 from farfield.labels.label import SAMPLE, Label
+from farfield.models.features import FeatureModel
 from farfield.networks.devices import choose_device
 from farfield.trust.drift import Reference
-from farfield.trust.thresholds import Goals
+from farfield.trust.thresholds import Goals, labels_needed
 
 DRAWS, SPLITS, LABELS, FILES, ALTERED = 100, 4, 80, 60, 80
 Figures = Iterator[tuple[str, float]]
@@ -44,71 +49,105 @@ def altered(data: Embedded, how: str) -> tuple[np.ndarray, Views]:
     return rows, default_featurizer().views(list(map(np.asarray, images)), choose_device("auto"))[0]
 
 
-def promised(data: Embedded) -> Figures:
+def drawn(learner: Learner, seed: int) -> np.ndarray:
+    """The target's rows in the order in which the learner draws them with this seed."""
+    learner.seed = seed
+    return Draw.of(learner.domains, np.arange(len(learner.domains.target)), {}, seed).order
+
+
+def holds(result: Adaptation, right: np.ndarray) -> float:
+    assert result.accuracy is not None
+    return 100 * (result.accuracy.low <= right.mean() <= result.accuracy.high)
+
+
+def with_goals(result: Adaptation, goals: Goals) -> FeatureModel:
+    """The model that these goals would have given, without another fit."""
+    model, held = result.assessment.fitted.model, result.assessment.fitted.held_out
+    return replace(model, thresholds=model.task.thresholds(held, model.classes, goals).thresholds)
+
+
+def stated(data: Embedded) -> Figures:
     """A third of each target is kept from the model, as its fresh images."""
-    pairs, truth = list(data.pairs()), data.truth
+    pairs, unmarked = list(data.pairs()), []
     for split in range(SPLITS):
         source, whole = pairs[split % len(pairs)]
-        fresh, target = np.split(
-            random_stream("fresh", split).permutation(whole), [len(whole) // 3]
-        )
-        learner = data.learner(source, np.sort(target))
+        shuffled = random_stream("fresh", split).permutation(whole)
+        fresh, target = map(np.sort, np.split(shuffled, [len(whole) // 3]))
+        learner, truth = data.learner(source, target), data.truth[target]
         for draw in range(DRAWS // SPLITS):
-            rows = random_stream("sample", split, draw).permutation(len(target))[:LABELS]
-            result = learner.fit(labels_of(truth[np.sort(target)], rows, SAMPLE))
-            model, held, classes = (
-                result.assessment.fitted.model,
-                result.assessment.fitted.held_out,
-                result.model.classes,
-            )
-            unlabeled = np.r_[fresh, np.delete(np.sort(target), rows)]
-            answers = model.answers(data.views, unlabeled)
-            right, stated = answers["class"].to_numpy() == truth[unlabeled], result.accuracy
-            assert stated is not None
-            yield (
-                "the interval holds the accuracy",
-                100 * (stated.low <= right.mean() <= stated.high),
-            )
-            yield "its width", 100 * (stated.high - stated.low)
-            answers, right = answers[: len(fresh)], right[: len(fresh)]
-            yield (
-                "mean score less accuracy",
-                (gap := 100 * (answers["score"].mean() - right.mean())),
-            )
-            yield "the same, absolute", abs(gap)
-            yield "known images flagged", 100 * (answers["unfamiliar"] > 0.5).mean()
-            for name in (n for c, n in enumerate(classes) if (held.labels == c).sum() >= 9):
-                model.thresholds = model.task.thresholds(
-                    held, classes, Goals({name: 0.9})
-                ).thresholds
-                scores = answers[[f"score_{each}" for each in classes]].to_numpy()
-                given = np.array(classes)[model.chosen(scores)] == name
-                yield "recall, where 90 is asked", 100 * given[truth[fresh] == name].mean()
-                yield "its false alarms", 100 * given[truth[fresh] != name].mean()
-            model.thresholds = model.task.thresholds(held, classes, Goals({}, 0.95)).thresholds
-            review = model.answers(data.views, fresh)["review"].to_numpy()
-            yield "reviewed", 100 * review.mean()
-            # If all is reviewed, no answer goes out wrong.
-            rest = 100 * right[~review].mean() if not review.all() else np.nan
-            yield "right among the rest, where 95 is asked", 100 if review.all() else rest
-            yield "the same, in the draws that leave a rest", rest
+            rows = drawn(learner, draw)[:LABELS]
+            result = learner.fit(labels_of(truth, rows, SAMPLE))
+            unlabeled = np.r_[fresh, np.delete(target, rows)]
+            yield from measured(data, result, unlabeled, len(fresh))
+            yield from recalls(data, result, fresh)
+            answers = with_goals(result, Goals({}, 0.95)).answers(data.views, fresh)
+            unmarked.append((answers["class"] == data.truth[fresh])[~answers["review"]])
+            yield "95% asked: marked for review", 100 * answers["review"].mean()
+            if draw % 2 == 0:  # This user deletes the rows that the model gets wrong.
+                kept = np.setdiff1d(rows, result.mistakes["row"])
+                result = learner.fit(labels_of(truth, kept, SAMPLE))
+                said = result.assessment.fitted.model.answers(data.views, unlabeled)[
+                    "class"
+                ].to_numpy()
+                yield "it holds, hard rows deleted", holds(result, said == data.truth[unlabeled])
+    yield "95% asked: right among all the unmarked", 100 * pd.concat(unmarked).mean()
+    for rest in unmarked:
+        yield "95% asked: mean of the draws with a rest", 100 * rest.mean()
+        yield "95% asked: draws with a rest", 100 * (len(rest) > 0)
+
+
+def measured(data: Embedded, result: Adaptation, unlabeled: np.ndarray, fresh: int) -> Figures:
+    """The first `fresh` of the `unlabeled` rows are those that the model has not seen."""
+    answers, found = result.assessment.fitted.model.answers(data.views, unlabeled), result.accuracy
+    assert found is not None
+    said, truth = answers["class"].to_numpy(), data.truth[unlabeled]
+    yield "the interval holds the accuracy", holds(result, said == truth)
+    yield "its width", 100 * (found.high - found.low)
+    for name in result.model.classes:
+        for share, hits in (
+            (result.assessment.missed(name), truth[said != name] == name),
+            (result.assessment.false_alarms(name), said[truth != name] == name),
+        ):
+            if share and len(hits):
+                inside = share.low - 1e-9 <= hits.mean() <= share.high
+                yield "those of misses and false alarms hold", 100 * inside
+    gap = 100 * (answers["score"][:fresh].mean() - (said == truth)[:fresh].mean())
+    yield "mean score less accuracy", gap
+    yield "the same, absolute", abs(gap)
+    yield "known images flagged", 100 * (answers["unfamiliar"][:fresh] > 0.5).mean()
+
+
+def recalls(data: Embedded, result: Adaptation, fresh: np.ndarray) -> Figures:
+    """Each class that has enough labels, and then the first two of them at once."""
+    counts, truth = result.assessment.counted["class"].value_counts(), data.truth[fresh]
+    names = sorted(counts.index[counts >= labels_needed(0.9)])
+    table = result.assessment.fitted.model.answers(data.views, fresh)
+    scores = table[[f"score_{name}" for name in result.model.classes]].to_numpy()
+    for name in names:
+        chosen = with_goals(result, Goals({name: 0.9})).chosen(scores)
+        given = chosen == result.model.classes.index(name)
+        yield "90% recall asked: found", 100 * given[truth == name].mean()
+        yield "90% recall asked: false alarms", 100 * given[truth != name].mean()
+    if len(names) > 1:
+        both = with_goals(result, Goals(dict.fromkeys(names[:2], 0.9))).answers(data.views, fresh)
+        for place, name in zip(("first", "second"), names, strict=False):
+            found = ((both["class"] == name) | both["review"])[truth == name]
+            yield f"two recalls asked: the {place} found or marked", 100 * found.mean()
+        yield "two recalls asked: marked for review", 100 * both["review"].mean()
 
 
 def grown(data: Embedded) -> Figures:
-    """After the random labels are drawn, the target gains blurred copies of other images."""
-    (source, whole), (rows, views) = next(data.pairs()), altered(data, "blurred")
-    count, old = len(data.table), np.setdiff1d(whole, rows)
-    table = pd.concat([data.table, data.table.iloc[rows]], ignore_index=True)
-    both = Embedded(table, {name: np.r_[data.views[name], views[name]] for name in views})
-    target = np.r_[old, count + np.arange(len(rows))]
-    learner, truth = both.learner(source, target), both.truth[target]
-    learner.domains.arrivals = 1 * (target >= count)
-    for draw in range(DRAWS):
-        drawn = random_stream("sample", draw).permutation(len(old))[:LABELS]
-        result = learner.fit(labels_of(truth, drawn, SAMPLE))
-        stated, right = result.accuracy, (result.predictions["class"] == truth).drop(drawn).mean()
-        assert stated is not None
-        yield "it holds after the target grew", 100 * (stated.low <= right <= stated.high)
+    """The fifth of the target that the model is least sure of comes after the random labels."""
+    source, target = next(data.pairs())
+    learner, truth = data.learner(source, target), data.truth[target]
+    scores = learner.fit({}).predictions["score"]
+    learner.domains.arrivals = arrivals = 1 * (scores.rank(pct=True) <= 0.2).to_numpy()
+    for draw in range(DRAWS // 4):
+        order = drawn(learner, draw)
+        rows = order[arrivals[order] == 0][:LABELS]
+        result = learner.fit(labels_of(truth, rows, SAMPLE))
+        right = (result.predictions["class"] == truth).drop(rows).to_numpy()
+        yield "it holds after the target grew", holds(result, right)
 
 
 def rounds(data: Embedded) -> Figures:
@@ -164,7 +203,7 @@ def _show(records: list[tuple]) -> None:
 
 
 def main(folder: str, table: str) -> None:
-    parts = {"promises": [promised, grown, rounds], "drift": [drifts]}[table]
+    parts = {"stated_figures": [stated, grown, rounds], "drift": [drifts]}[table]
     sets = ((name, Embedded.of(Path(folder), name)) for name in SHIFTS)
     _show([(name, *figure) for name, data in sets for part in parts for figure in part(data)])
 

@@ -28,7 +28,7 @@ class Adaptation:
     predictions : pandas.DataFrame
         A row for each target sample, in order: `row`, `path`, `class`, its `score`, `unfamiliar`
         and `score_<class>`. `unfamiliar` runs from 0 to 1, and above 0.5 the sample resembles no
-        known class. If an accuracy was asked for, `review` marks what a person must see.
+        known class. With an accuracy or several recalls, `review` marks what a person must see.
         These are the model's answers, also where a label was given.
     model : Model
     method, reason : str
@@ -37,6 +37,7 @@ class Adaptation:
         Whether the labels show that the mean `score` is the accuracy, within five points.
     accuracy : object with value, low, high and count, or None
         From 0 to 1, with its 95% interval. It comes from the check and sample labels.
+        The interval allows for any answer to the random samples that were skipped.
     per_class, confusion : pandas.DataFrame
         From the same labels: each class's recall and precision with their intervals, and the
         counts of true classes (rows) by predicted ones (columns).
@@ -119,6 +120,8 @@ class Adaptation:
 
     def to_label(self, count: int | None = None, check: int = 0, sample: int = 0) -> pd.DataFrame:
         """Suggest target samples that have no label yet.
+
+        Random samples that were skipped are listed again, before the new random ones.
 
         Parameters
         ----------

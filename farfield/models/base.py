@@ -150,7 +150,7 @@ class Model(ABC):
         -------
         pandas.DataFrame
             A row for each file: `path`, `class`, its `score`, and `score_<class>` for each class.
-            A model from `adapt` adds `unfamiliar` and, with an accuracy or several recalls, `review`.
+            A model from `adapt` adds `unfamiliar`, and `review` for an accuracy or several recalls.
         """
         inputs = open_inputs(files, self.kind)
         return joined_table(inputs, self.predictor(inputs).batches(inputs))

@@ -20,7 +20,7 @@ from farfield.features.featurizer import MAIN
 from farfield.features.representations import Features
 from farfield.methods.bases.few_shot import fit_head
 
-SPLITS, RANDOM_DRAWS, THINNING = 4, 4, 8
+SPLITS, RANDOM_DRAWS, THINNING = 12, 4, 8
 ROUNDS = 3, 6, 10  # labels a class after each round
 FIELDS = ["set", "target", "labels", "measure", "random", "suggested"]
 

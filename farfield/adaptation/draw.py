@@ -37,7 +37,8 @@ class Draw:
         order = np.argsort(_turns(tuple(domains.target.keys), seed)[rows])
         given, arrivals = [labels.get(row, _NO_LABEL) for row in rows], domains.arrivals[rows]
         purposes = np.array([label.purpose for label in given])
-        is_random = purposes == SAMPLE
+        is_sample = np.array([bool(label.name) for label in given]) & (purposes == SAMPLE)
+        is_random = is_sample.copy()
         skipped = {
             place: label.purpose
             for place, label in enumerate(given)
@@ -48,7 +49,7 @@ class Draw:
             for part in (whole[arrivals[whole] == each] for each in np.unique(arrivals)):
                 skipped |= _left_out(part, purposes)
                 if (purposes == TRAIN).mean() > _FEW_CHOSEN:
-                    is_random[_passed_over(part, purposes)] = True
+                    is_random[_passed_over(part, purposes, is_sample)] = True
         return cls(order, arrivals, is_random, skipped)
 
     def next_places(self, measured: np.ndarray, taken: np.ndarray, size: int) -> np.ndarray:
@@ -103,15 +104,15 @@ def _front(answered: np.ndarray) -> int:
     return int(ends[gain.argmax()]) if gain.max(initial=0) > _NO_ACCIDENT else 0
 
 
-def _passed_over(order: np.ndarray, purposes: np.ndarray) -> np.ndarray:
+def _passed_over(order: np.ndarray, purposes: np.ndarray, is_sample: np.ndarray) -> np.ndarray:
     """The places whose turn in the draw came after they had been chosen and labeled.
 
     Chosen samples are the hard ones. Once they are many, these have to count, or only the easy
-    rest would be measured.
+    rest would be measured. The draw has come as far as its last sample label.
     """
     ordered = purposes[order]
     answered, pool = np.isin(ordered, (SAMPLE, CHECK)), np.cumsum(ordered != TRAIN)
     followed = np.cumsum(answered) >= _MOSTLY_ANSWERED * pool
     followed |= pool <= _front(answered[ordered != TRAIN])
-    reach = np.flatnonzero(followed & (ordered == SAMPLE)).max(initial=0)
+    reach = np.flatnonzero(followed & is_sample[order]).max(initial=0)
     return order[:reach][ordered[:reach] == TRAIN]

@@ -14,7 +14,13 @@ from PIL import Image
 
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.round_record import RoundRecord
-from farfield.adaptation.summary import advice, goal_progress, headline, plain_findings
+from farfield.adaptation.summary import (
+    FEWEST_FOR_PERCENT,
+    advice,
+    goal_progress,
+    headline,
+    plain_findings,
+)
 from farfield.core.errors import FarfieldError
 from farfield.labels.label import SAMPLE, TRAIN
 from farfield.labels.matching import Matcher
@@ -22,7 +28,6 @@ from farfield.labels.merging import LabelState
 from farfield.trust.suspects import MOST_SHOWN, suspect_groups
 
 SMALL = 192
-_FEW_LABELS = 50  # Below this, the tables give a count, not a percentage.
 Json = dict[str, Any]
 
 
@@ -91,7 +96,7 @@ class Galleries:
             ],
             "goalLabels": self._goal_labels(),
             "summary": self.summary,
-            "fewLabels": _FEW_LABELS,
+            "fewLabels": FEWEST_FOR_PERCENT,
             "queue": [self.item(row) | {"purpose": purpose} for row, purpose in self.queue.items()],
             "totals": {name: len(self._by_model(name)) for name in ("unfamiliar", "mistakes")},
             "perClass": json.loads(found.per_class.to_json(orient="records")) if measured else [],

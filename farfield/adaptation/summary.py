@@ -17,7 +17,7 @@ from farfield.trust.thresholds import NEVER, labels_needed
 
 _FAR_SHARES = 0.25  # the share of the predictions that would have to change class
 _MOST_CLASSES_LISTED = 6
-_FEWEST_FOR_PERCENT = 50  # Fewer labels stand as counts.
+FEWEST_FOR_PERCENT = 50  # Fewer labels stand as counts.
 _NARROW = 0.1  # An interval of this width needs four times the labels to become half as wide.
 _GUESS = " It rests on labels that are not a whole random sample, so take it as a guess."
 
@@ -131,7 +131,7 @@ def _between(figure: Accuracy) -> str:
 def _as_count(figure: Accuracy) -> str:
     """Such as "8 of 8", where a percentage would overstate it. Weighted labels have no count."""
     hits = figure.value * figure.count
-    is_small = figure.count < _FEWEST_FOR_PERCENT or round(100 * figure.value) in (0, 100)
+    is_small = figure.count < FEWEST_FOR_PERCENT or round(100 * figure.value) in (0, 100)
     return f"{hits:,.0f} of {figure.count:,}" * (is_small and abs(hits - round(hits)) < 1e-6)
 
 

@@ -55,7 +55,7 @@ class AdaptConfig:
         given = {name for name, value in own.items() if value is not None}
         given |= {"method_settings"} if "method" in given else set()
         given |= {"weights"} if "backbone" in given else set()
-        kept = {
+        kept: dict[str, Any] = {
             name: earlier.located(value) if name in _MAY_BE_PATHS else value
             for name in own
             if name not in given and (value := getattr(earlier, name)) not in (None, 0, "auto")
@@ -72,7 +72,7 @@ class AdaptConfig:
         ]
         declared = [self.new_classes] if isinstance(self.new_classes, str) else self.new_classes
         kept["new_classes"] = list(dict.fromkeys([*(earlier.new_classes or ()), *(declared or ())]))
-        return replace(self, **kept, **dict.fromkeys(dropped))
+        return replace(self, **kept | dict.fromkeys(dropped))
 
     def located(self, value: Any) -> Any:
         """The value, with each name of an existing file made good for any working folder."""

@@ -71,8 +71,9 @@ class RoundRecord:
         before, places = RoundRecord.read(folder), self.places[-1:]
         with suppress(ValueError):  # On Windows, no relative path leads to another drive.
             places.insert(0, os.path.relpath(os.path.realpath(places[0]), folder.resolve()))
-        kept = {"curve": before.curve, "lineage": before.lineage}
-        return replace(self, places=places, asking=list(asking), **kept)
+        return replace(
+            self, places=places, asking=list(asking), curve=before.curve, lineage=before.lineage
+        )
 
     def with_point(self, labels: int, accuracy: Accuracy | None) -> "RoundRecord":
         """The curve then ends at this number of labels."""

@@ -114,7 +114,9 @@ photographs: {command: benchmarks.shifts DATA/ photographs}
 starts: {command: benchmarks.starts DATA/}
 stated_figures: {command: benchmarks.trust DATA/ stated_figures}
 drift: {command: benchmarks.trust DATA/ drift}
-unfamiliar: {command: benchmarks.trust DATA/ unfamiliar}
+suggestions: {command: benchmarks.suggestions DATA/}
+unfamiliar: {command: benchmarks.unfamiliar DATA/ flags}
+suspects: {command: benchmarks.unfamiliar DATA/ suspects}
 
 clips:
   stage: amkl

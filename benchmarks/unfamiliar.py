@@ -86,7 +86,7 @@ def suspects(folder: Path, name: str) -> Figures:
     for result, unknown in _with_classes_withheld(pairs, 0 if name in SHIFTS else 0.3):
         found = result.predictions["unfamiliar"].to_numpy()
         groups = suspect_groups(result.assessment.fitted.data)
-        grouped = np.isin(np.arange(len(found)), np.concatenate(groups or [[]]))
+        grouped = np.isin(np.arange(len(found)), [place for each in groups for place in each])
         yield "withheld, of all images", unknown.mean()
         yield "withheld images flagged", (found[unknown] > 0.5).mean()
         limit = np.quantile(found[~unknown], 0.95)

@@ -8,6 +8,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+NO_MAPS = "a map needs an image model and images, not clips or features"
+
 
 class FarfieldError(ValueError):
     """Bad input. The message names the cause and, where there is one, the remedy.

@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import NO_MAPS, FarfieldError
 from farfield.core.files import user_cache
 from farfield.core.storage import Arrays
 from farfield.datasets.inputs import Inputs, Picture
@@ -23,6 +23,20 @@ from farfield.shallow.views import ViewProbe
 MAIN = "features"  # the view that methods get as `data.features`
 Causes = dict[int, str]  # why each unreadable sample is so, by its place
 Classify = Callable[[Views], tuple[np.ndarray, float]]  # one sample's scores and `unfamiliar`
+
+
+class ClassScore(Protocol):
+    """How strongly a head favours one class, as a function of the views."""
+
+    @property
+    def number(self) -> int:
+        """The class's place among the model's."""
+
+    def values(self, views: Views) -> np.ndarray:
+        """One for each sample."""
+
+    def slopes(self, views: Views) -> Views:
+        """Its gradient at one sample's views."""
 
 
 class Featurizer(ABC):
@@ -96,6 +110,14 @@ class Featurizer(ABC):
     def preview(self, sample: Picture, size: int) -> np.ndarray | None:
         """An RGB picture of the sample for a person to look at, at most `size` px a side."""
         return None
+
+    def evidence(self, sample: Picture, score: ClassScore, device: torch.device) -> np.ndarray:
+        """A grid (rows, columns) over the whole upright image: what each place adds to `score`."""
+        raise FarfieldError(NO_MAPS)
+
+    def image_size(self, sample: Picture) -> tuple[int, int]:
+        """The upright image's height and width."""
+        raise FarfieldError(NO_MAPS)
 
     def window_scorer(self, classify: Classify, device: torch.device) -> WindowScorer:
         raise FarfieldError("a timeline needs a model of clips, and this is one of images")

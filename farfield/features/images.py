@@ -1,6 +1,6 @@
 """Images' views: a backbone's features, DINOv2's layers, and a second backbone beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,9 @@ from farfield.core.storage import Arrays, under_prefix, with_prefix
 from farfield.datasets.inputs import Inputs, Picture, content_keys
 from farfield.datasets.preprocessor import Preprocessor
 from farfield.datasets.training_set import Views
-from farfield.features.featurizer import MAIN, Causes, Featurizer
+from farfield.features.featurizer import MAIN, Causes, ClassScore, Featurizer
 from farfield.features.names import TextSide
+from farfield.networks.attribution import Trace, can_be_traced, occlusion, on_finest_grid
 from farfield.networks.backbones import restore_backbone
 from farfield.networks.devices import as_input
 from farfield.networks.embedding import run_network
@@ -120,6 +121,25 @@ class ImageFeaturizer(Featurizer):
     def preview(self, sample: Picture, size: int) -> np.ndarray:
         return self.preprocessor.preview(sample, size)
 
+    def image_size(self, sample: Picture) -> tuple[int, int]:
+        return self.preprocessor.original_size(sample)
+
+    def evidence(self, sample: Picture, score: ClassScore, device: torch.device) -> np.ndarray:
+        network, example = self.network()
+        pixels = np.empty(example.shape[1:], np.uint8)
+        for group, bands in enumerate(self.preprocessor.groups):
+            pixels[..., bands] = self.preprocessor.read(sample, len(pixels), group)
+        if all(map(can_be_traced, self.encoders)):
+            grid = _by_gradients(network, torch.tensor(pixels[None], device=device), score)
+            if grid is not None:
+                return grid
+
+        @torch.no_grad()
+        def of_batch(batch: np.ndarray) -> np.ndarray:
+            return score.values(_as_arrays(network(torch.tensor(batch, device=device))))
+
+        return occlusion(pixels, of_batch)
+
     def trainable(self) -> Encoder | None:
         """The backbone, if training it on the samples' pixels is possible."""
         if (bands := self.preprocessor.bands) != 3:
@@ -153,11 +173,36 @@ class _ImageViews(nn.Module):
         super().__init__()
         self.first, self.names, self.second, self.groups = first, names, second, groups
 
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
+    def forward(
+        self, images: Tensor, run: Callable[[Encoder, Tensor], Tensor] = Encoder.__call__
+    ) -> dict[str, Tensor]:
         inputs = [as_input(images[..., list(bands)]) for bands in self.groups]
-        parts = zip(*(self.first(each).chunk(len(self.names), 1) for each in inputs), strict=True)
-        views = {name: torch.cat(part, 1) for name, part in zip(self.names, parts, strict=True)}
-        return views | ({SECOND: self.second(inputs[0])} if self.second else {})
+        outputs = (run(self.first, each).chunk(len(self.names), 1) for each in inputs)
+        parts = zip(self.names, zip(*outputs, strict=True), strict=True)
+        views = {name: torch.cat(part, 1) for name, part in parts}
+        return views | ({SECOND: run(self.second, inputs[0])} if self.second else {})
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _by_gradients(network: nn.Module, image: Tensor, score: ClassScore) -> np.ndarray | None:
+    """The sum of every pass's evidence. None if the score is flat, as a decision tree's is."""
+    traces: list[Trace] = []
+
+    def run(encoder: Encoder, inputs: Tensor) -> Tensor:
+        traces.append(Trace(encoder, inputs))
+        return traces[-1].features
+
+    views = network(image, run)
+    slopes = score.slopes(_as_arrays(views))
+    total = sum((views[name] * views[name].new_tensor(s)).sum() for name, s in slopes.items())
+    by_pass = torch.autograd.grad(total, [t.features for t in traces], materialize_grads=True)
+    grids = [t.evidence(own) for t, own in zip(traces, by_pass, strict=True) if own.any()]
+    return on_finest_grid(grids).sum(0).cpu().numpy() if grids else None
+
+
+def _as_arrays(views: dict[str, Tensor]) -> Views:
+    return {name: view.detach().cpu().numpy() for name, view in views.items()}
 
 
 def without_siglip(cause: FarfieldError) -> FarfieldError:

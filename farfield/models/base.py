@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import NO_MAPS, FarfieldError
 from farfield.datasets.folders import printable
-from farfield.datasets.inputs import Inputs, open_inputs
+from farfield.datasets.inputs import Inputs, Picture, open_inputs
 from farfield.datasets.training_set import Views
 from farfield.features.windows import WindowScorer
 from farfield.models.predictor import Batch, Predictor
@@ -100,6 +100,14 @@ class Model(ABC):
     @abstractmethod
     def answers(self, views: Views) -> pd.DataFrame:
         """`predict`'s table, without the paths."""
+
+    def evidence(self, sample: Picture, class_number: int) -> np.ndarray:
+        """A float grid (rows, columns) over the whole upright image. Higher is more evidence."""
+        raise FarfieldError(NO_MAPS)
+
+    def image_size(self, sample: Picture) -> tuple[int, int]:
+        """The upright image's height and width."""
+        raise FarfieldError(NO_MAPS)
 
     def for_inputs(self, inputs: Inputs) -> Self:
         """The model that answers for these inputs."""

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from farfield.core.errors import FarfieldError
 from farfield.core.lazy import Lazy
 from farfield.core.storage import Arrays, save_arrays, under_prefix, with_prefix
-from farfield.datasets.inputs import Inputs
+from farfield.datasets.inputs import Inputs, Picture
 from farfield.datasets.preprocessor import Preprocessor
 from farfield.datasets.training_set import Head, Representation, Views
 from farfield.features.choosing import unpack_featurizer
@@ -24,6 +24,7 @@ from farfield.features.images import ImageFeaturizer
 from farfield.features.representations import Features
 from farfield.features.windows import WindowScorer
 from farfield.models.base import Model, PathName, ReadViews
+from farfield.models.class_score import HeadScore
 from farfield.models.heads import (
     HeadNetwork,
     KernelHead,
@@ -174,6 +175,13 @@ class FeatureModel(Model):
         if self.thresholds and self.thresholds.review is not None:
             found["review"] = self.thresholds.to_review(scores, found["class"], found["unfamiliar"])
         return found
+
+    def evidence(self, sample: Picture, class_number: int) -> np.ndarray:
+        score = HeadScore(self.head, self.task, class_number, self.temperature or 1)
+        return self.featurizer.for_serving(self.device).evidence(sample, score, self.device)
+
+    def image_size(self, sample: Picture) -> tuple[int, int]:
+        return self.featurizer.image_size(sample)
 
     def reader(self) -> ReadViews:
         return partial(self.featurizer.for_serving(self.device).read, device=self.device)

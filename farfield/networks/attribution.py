@@ -1,0 +1,111 @@
+"""Where in an image a network finds its evidence: from gradients, or by hiding each place.
+
+Both estimate how far a score falls if a place is replaced by what is usual in the image.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from farfield.networks.encoders import Encoder
+from farfield.networks.outside import MODULE
+
+_STEPS, _WINDOW = 12, 3  # Occlusion cuts each side in 12 steps, and hides 3 x 3 of them at once.
+_HIDDEN_AT_ONCE = 20
+_REORDER_THEIR_TOKENS = "vit_mae", "hiera"
+
+
+def can_be_traced(encoder: Encoder) -> bool:
+    """Farfield's own networks are small enough for occlusion, and a user's module may need it."""
+    design = encoder.architecture
+    return design.library not in ("farfield", MODULE) and not any(
+        family in design.name for family in _REORDER_THEIR_TOKENS
+    )
+
+
+class Trace(TorchFunctionMode):
+    """One image's pass through an encoder, with the grids of features that it made on the way.
+
+    These are the outputs of convolutions, and the tokens that enter a LayerNorm. Unlike hooks, a
+    function mode belongs to one thread, so others can use the encoder meanwhile.
+    """
+
+    def __init__(self, encoder: Encoder, image: Tensor) -> None:
+        super().__init__()
+        self._seen: dict[int, tuple[Tensor, Callable[[Tensor], Tensor]]] = {}
+        with self:
+            self.features = encoder(image.detach().requires_grad_())
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = func(*args, **kwargs or {})
+        if func in (F.conv2d, F.layer_norm):
+            tensor, as_grid = (output, _of_maps) if func is F.conv2d else (args[0], _of_tokens)
+            is_one_image = tensor.requires_grad and tensor.ndim in (3, 4) and len(tensor) == 1
+            if is_one_image and min(as_grid(tensor).shape[:2]) > 1:
+                self._seen.setdefault(id(tensor), (tensor, as_grid))
+        return output
+
+    def layers(self, slopes: Tensor, first: float = 0.0) -> list[Tensor]:
+        seen = list(self._seen.values())
+        seen = seen[int(first * len(seen)) :]
+        gradients = torch.autograd.grad(
+            self.features, [tensor for tensor, _ in seen], slopes, materialize_grads=True
+        )
+        found = []
+        for (tensor, as_grid), gradient in zip(seen, gradients, strict=True):
+            values = as_grid(tensor.detach().float())
+            found.append((as_grid(gradient) * (values - values.mean((0, 1)))).sum(2))
+        return found
+
+    def evidence(self, slopes: Tensor) -> Tensor:
+        """(rows, columns) for a score whose gradient in the features is `slopes`."""
+        layers = self.layers(slopes, 0.5)
+        return on_finest_grid(layers).mean(0)
+
+
+def _of_maps(maps: Tensor) -> Tensor:
+    return maps[0].permute(1, 2, 0)
+
+
+def _of_tokens(tokens: Tensor) -> Tensor:
+    """(rows, columns, width). The class token and its like come before the patches."""
+    if tokens.ndim == 4:
+        return tokens[0]
+    side = math.isqrt(tokens.shape[1])
+    return tokens[0, -side * side :].unflatten(0, (side, side))
+
+
+def on_finest_grid(grids: Sequence[Tensor]) -> Tensor:
+    """The grids at one size, stacked. Each keeps its sum."""
+    size = max((grid.shape for grid in grids), key=math.prod)
+    return torch.stack([
+        F.interpolate(grid[None, None], size, mode="bilinear")[0, 0] * grid.numel() / size.numel()
+        for grid in grids
+    ])  # fmt: skip
+
+
+def occlusion(pixels: np.ndarray, score: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """The score's fall when a window around each cell of a grid takes the image's mean colour.
+
+    `pixels` is uint8 (size, size, bands), and `score` takes a batch of such (Zeiler and Fergus,
+    ECCV 2014).
+    """
+    steps = min(_STEPS, len(pixels))
+    edges, reach = np.linspace(0, len(pixels), steps + 1).round().astype(int), _WINDOW // 2
+    spans = [
+        slice(edges[max(0, n - reach)], edges[min(steps, n + reach + 1)]) for n in range(steps)
+    ]
+    windows, usual = [(a, b) for a in spans for b in spans], pixels.mean((0, 1)).round()
+    scores = []
+    for start in range(0, len(windows), _HIDDEN_AT_ONCE):
+        batch = np.repeat(pixels[None], len(chosen := windows[start:][:_HIDDEN_AT_ONCE]), axis=0)
+        for copy, window in zip(batch, chosen, strict=True):
+            copy[window] = usual
+        scores.append(score(batch))
+    return (score(pixels[None]) - np.concatenate(scores)).reshape(steps, steps)

@@ -204,7 +204,7 @@ def _predict(arguments: argparse.Namespace) -> None:
 
     model = farfield.load(arguments.model, arguments.device)
     try:
-        _print_table(model.predict(arguments.files))
+        _print_table(model.predict(arguments.files, maps=arguments.maps, sort=arguments.sort))
     except farfield.UnreadableFilesError as error:
         _print_table(error.predictions)
         raise
@@ -270,6 +270,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("model", metavar="MODEL", help=model_help)
     predict.add_argument("files", nargs="+", metavar="FILES", help="files, or folders of them")
+    predict.add_argument(
+        "--maps", metavar="DIR", help="draw where the evidence lies, and add its peak as columns"
+    )
+    predict.add_argument(
+        "--sort", metavar="DIR", help="copy the files into a folder for each answer, or `review`"
+    )
     predict.add_argument("--device", default="cpu", help=f"{_DEVICES}; default: cpu")
     predict.set_defaults(run=_predict)
 

@@ -23,6 +23,7 @@ SIDE_FOLDER = re.compile(
 _MASK_FOLDER = re.compile(r"mask|labels?\b|\bgt|\bseg|\bann|truth|\bmaps?\b")
 _MARK = "mask|label|gt|seg|segmentation|overlay|thumb|thumbnail|preview"
 _MARKED = re.compile(rf"^({_MARK})[_-]|[_. -]({_MARK})s?(_?\d+)?$", re.IGNORECASE)
+OUTPUT_MARK = ".farfield-output"  # a file in a folder that `predict` made for maps or copies
 _RESULT = "model.safetensors", "predictions.csv"
 
 
@@ -30,6 +31,7 @@ def without_side_files(
     root: Path, files: list[PurePath], known: Collection[str] = ()
 ) -> list[PurePath]:
     """The samples among `files`. A folder that bears one of the `known` classes' names stays."""
+    files = _without_own_output(root, files)
     below, classes = defaultdict(list), set(map(name_key, known))
     for file in files:
         for end in range(1, len(file.parts)):
@@ -68,6 +70,15 @@ def without_side_files(
         some_of(list(side), 5),
     )
     return [file for file in files if file not in left_out]
+
+
+def _without_own_output(root: Path, files: list[PurePath]) -> list[PurePath]:
+    folders = {file.parts[:end] for file in files for end in range(1, len(file.parts))}
+    marked = sorted(parts for parts in folders if root.joinpath(*parts, OUTPUT_MARK).exists())
+    if marked:
+        named = some_of(["/".join(parts) for parts in marked], 5)
+        log.warning("left out, since `predict` made it: %s. To read it, give its own path", named)
+    return [f for f in files if not any(f.parts[: len(parts)] == parts for parts in marked)]
 
 
 def _is_beside_images(folder: Folders, below: Mapping[Folders, list[PurePath]]) -> bool:

@@ -11,10 +11,14 @@ import numpy as np
 import pandas as pd
 
 from farfield.core.errors import NO_MAPS, FarfieldError
+from farfield.core.parallel import progress
 from farfield.datasets.folders import printable
 from farfield.datasets.inputs import Inputs, Picture, open_inputs
+from farfield.datasets.manifest import find_name
 from farfield.datasets.training_set import Views
 from farfield.features.windows import WindowScorer
+from farfield.models.extras import Extras, check_has_images
+from farfield.models.maps import at_size
 from farfield.models.predictor import Batch, Predictor
 
 PathName = str | PathLike[str]
@@ -109,6 +113,10 @@ class Model(ABC):
         """The upright image's height and width."""
         raise FarfieldError(NO_MAPS)
 
+    def preview(self, sample: Picture, longest: int) -> np.ndarray:
+        """The upright image in RGB, shrunk to at most this many pixels a side."""
+        raise FarfieldError(NO_MAPS)
+
     def for_inputs(self, inputs: Inputs) -> Self:
         """The model that answers for these inputs."""
         return self
@@ -145,7 +153,14 @@ class Model(ABC):
         """What `farfield.timeline` scores a video's windows with."""
         raise FarfieldError("a timeline needs a model of clips, and this is one of images")
 
-    def predict(self, files: Any) -> pd.DataFrame:
+    def predict(
+        self,
+        files: Any,
+        *,
+        peaks: bool = False,
+        maps: PathName | None = None,
+        sort: PathName | None = None,
+    ) -> pd.DataFrame:
         """Label images or clips.
 
         Parameters
@@ -153,6 +168,13 @@ class Model(ABC):
         files : a folder, archive or table, or a sequence of paths
             An image model also takes PIL images and arrays. One from `adapt` also takes a 2-D
             array of its features.
+        peaks : bool
+            Add `peak_x` and `peak_y`: the pixel where `explain`'s map of the answer is highest.
+        maps : path, optional
+            A folder for a picture of each image under its map. It adds the peaks, and `map`.
+        sort : path, optional
+            A folder for a copy of each file, in a folder for its class or in `review`. It adds
+            `copy`. No file of yours is moved or replaced.
 
         Returns
         -------
@@ -161,7 +183,34 @@ class Model(ABC):
             A model from `adapt` adds `unfamiliar`, and `review` for an accuracy or several recalls.
         """
         inputs = open_inputs(files, self.kind)
-        return joined_table(inputs, self.predictor(inputs).batches(inputs))
+        batches = self.predictor(inputs).batches(inputs)
+        if peaks or maps or sort:
+            folders = (Path(each).expanduser() if each else None for each in (maps, sort))
+            batches = Extras(self, inputs, peaks, *folders).added_to(batches)
+        return joined_table(inputs, batches)
+
+    def explain(self, inputs: Any, name: str | None = None) -> list[np.ndarray]:
+        """Map where in each image the model finds its evidence.
+
+        Parameters
+        ----------
+        inputs : images, in any form that `predict` takes
+        name : str, optional
+            The class whose evidence is shown. By default it is each image's answer.
+
+        Returns
+        -------
+        list of float32 arrays
+            Each has its upright image's height and width. Higher is more evidence.
+        """
+        check_has_images(self, opened := open_inputs(inputs, self.kind))
+        name = None if name is None else find_name(str(name), self.classes, "name")
+        answers = dict(self.predict(opened).items())["class"]
+        numbers = [self.classes.index(name or answer) for answer in answers]
+        return [
+            at_size(self.evidence(sample, number), self.image_size(sample))
+            for sample, number in zip(progress(opened.items, "maps"), numbers, strict=True)
+        ]
 
     def _table(self, scores: np.ndarray, answers: dict[str, np.ndarray]) -> pd.DataFrame:
         if not np.isfinite(scores).all():

@@ -183,6 +183,10 @@ class FeatureModel(Model):
     def image_size(self, sample: Picture) -> tuple[int, int]:
         return self.featurizer.image_size(sample)
 
+    def preview(self, sample: Picture, longest: int) -> np.ndarray:
+        pixels = self.featurizer.preview(sample, longest)
+        return super().preview(sample, longest) if pixels is None else pixels
+
     def reader(self) -> ReadViews:
         return partial(self.featurizer.for_serving(self.device).read, device=self.device)
 

@@ -28,6 +28,7 @@ class Batch:
 
     table: pd.DataFrame  # `predict`'s rows for the readable samples
     views: Views  # of the same samples
+    places: list[int]  # of the same samples, among the inputs
     causes: dict[int, str]  # why a sample has no row, by its place among the inputs
 
 
@@ -52,4 +53,5 @@ class Predictor:
         paths = [name for n, name in enumerate(inputs.names) if n not in causes]
         # pandas changes the warning filters when it looks a column up, which is unsafe in threads.
         table = pd.DataFrame({"path": paths, **dict(self._model.answers(views).items())})
-        return Batch(table, views, {int(places[n]): cause for n, cause in causes.items()})
+        read = [int(place) for n, place in enumerate(places) if n not in causes]
+        return Batch(table, views, read, {int(places[n]): cause for n, cause in causes.items()})

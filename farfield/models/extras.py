@@ -1,0 +1,85 @@
+"""What `predict` adds to a batch of answers on request: peaks, map pictures and sorted copies."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from farfield.core.errors import NO_MAPS, FarfieldError
+from farfield.core.files import fingerprint
+from farfield.core.parallel import progress
+from farfield.datasets.folders import printable
+from farfield.datasets.inputs import Inputs, Picture
+from farfield.models.maps import as_png, at_size, overlay, peak_of
+from farfield.models.output_folder import OutputFolder, distinct_names, portable
+from farfield.models.predictor import Batch
+
+if TYPE_CHECKING:
+    from farfield.models.base import Model
+
+REVIEW = "review"
+_LONGEST_SIDE = 2048  # of a map's picture
+
+
+def check_has_images(model: "Model", inputs: Inputs) -> None:
+    if model.kind != "images" or inputs.are_features:
+        raise FarfieldError(NO_MAPS)
+
+
+class Extras:
+    """It refuses what can't be done before any file is read."""
+
+    def __init__(
+        self, model: "Model", inputs: Inputs, peaks: bool, maps: Path | None, sort: Path | None
+    ) -> None:
+        self._model, self._inputs, self._peaks = model, inputs, peaks or maps is not None
+        if self._peaks:
+            check_has_images(model, inputs)
+        files = [item for item in inputs.items if isinstance(item, Path)]
+        if sort and len(files) < len(inputs):
+            raise FarfieldError("only files can be sorted, and these samples are in memory")
+        self._maps = OutputFolder(maps, files) if maps else None
+        self._sorted = OutputFolder(sort, files) if sort else None
+        self._folders = distinct_names(model.classes, reserved=[REVIEW])
+
+    def added_to(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        names = ["peak_x", "peak_y"] if self._peaks else []
+        names += ["map"] * bool(self._maps) + ["copy"] * bool(self._sorted)
+        with progress(None, "maps", total=len(self._inputs), disable=not self._peaks) as bar:
+            for batch in batches:
+                columns, rows = dict(batch.table.items()), []
+                to_review = columns.get("review", [False] * len(batch.table))
+                for answer in zip(batch.places, columns["class"], to_review, strict=True):
+                    rows.append(self._of_sample(*answer))
+                    bar.update()
+                added = {name: [row[name] for row in rows] for name in names}
+                yield replace(batch, table=pd.DataFrame(columns | added))
+
+    def _of_sample(self, place: int, answer: str, to_review: bool) -> dict[str, Any]:
+        sample, model, found = self._inputs.items[place], self._model, dict[str, Any]()
+        if self._peaks:
+            grid = model.evidence(sample, model.classes.index(answer))
+            found["peak_x"], found["peak_y"] = peak_of(at_size(grid, model.image_size(sample)))
+        if self._maps:
+            picture = as_png(overlay(model.preview(sample, _LONGEST_SIDE), grid))
+            name = PurePath(f"{portable(sample.stem) if isinstance(sample, Path) else place}.png")
+            found["map"] = printable(self._maps.put(_key("map", sample, place), name, picture))
+        if self._sorted:
+            assert isinstance(sample, Path)
+            name = PurePath(REVIEW if to_review else self._folders[answer], _portable_file(sample))
+            found["copy"] = printable(self._sorted.put(_key("copy", sample, place), name, sample))
+        return found
+
+
+def _portable_file(file: Path) -> str:
+    return portable(file.stem) + ("." + portable(file.suffix[1:]) if file.suffix else "")
+
+
+def _key(kind: str, sample: Picture, place: int) -> str:
+    """A camera may write each day's picture to one path, so the content counts too."""
+    if isinstance(sample, Path):
+        return fingerprint(kind, os.path.realpath(sample), sample)
+    return fingerprint(kind, place, sample.tobytes())

@@ -16,7 +16,7 @@ from farfield.datasets.preprocessor import Preprocessor
 from farfield.datasets.training_set import Views
 from farfield.features.featurizer import MAIN, Causes, ClassScore, Featurizer
 from farfield.features.names import TextSide
-from farfield.networks.attribution import Trace, can_be_traced, occlusion, on_finest_grid
+from farfield.networks.attribution import Trace, can_be_traced, is_cheap, occlusion, summed
 from farfield.networks.backbones import restore_backbone
 from farfield.networks.devices import as_input
 from farfield.networks.embedding import run_network
@@ -58,6 +58,7 @@ class ImageFeaturizer(Featurizer):
         return own | ({SECOND: sum(own.values()) / 2} if self.second else {})
 
     @cached_property
+    @torch.inference_mode(False)  # Its tensors must allow gradients, wherever it is first used.
     def _first(self) -> Encoder:
         if not self.layers:
             return self.encoder
@@ -129,7 +130,7 @@ class ImageFeaturizer(Featurizer):
         pixels = np.empty(example.shape[1:], np.uint8)
         for group, bands in enumerate(self.preprocessor.groups):
             pixels[..., bands] = self.preprocessor.read(sample, len(pixels), group)
-        if all(map(can_be_traced, self.encoders)):
+        if all(map(can_be_traced, self.encoders)) and not all(map(is_cheap, self.encoders)):
             grid = _by_gradients(network, torch.tensor(pixels[None], device=device), score)
             if grid is not None:
                 return grid
@@ -198,7 +199,7 @@ def _by_gradients(network: nn.Module, image: Tensor, score: ClassScore) -> np.nd
     total = sum((views[name] * views[name].new_tensor(s)).sum() for name, s in slopes.items())
     by_pass = torch.autograd.grad(total, [t.features for t in traces], materialize_grads=True)
     grids = [t.evidence(own) for t, own in zip(traces, by_pass, strict=True) if own.any()]
-    return on_finest_grid(grids).sum(0).cpu().numpy() if grids else None
+    return summed(grids) if grids else None
 
 
 def _as_arrays(views: dict[str, Tensor]) -> Views:

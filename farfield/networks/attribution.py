@@ -5,27 +5,38 @@ Both estimate how far a score falls if a place is replaced by what is usual in t
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import gaussian_filter
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from farfield.networks.encoders import Encoder
 from farfield.networks.outside import MODULE
 
+MOST_CHEAP_WORK = 2e10  # weights times pixels; DINOv2-small has 55 times as much
+_SMOOTHING = 0.7  # in cells
 _STEPS, _WINDOW = 12, 3  # Occlusion cuts each side in 12 steps, and hides 3 x 3 of them at once.
 _HIDDEN_AT_ONCE = 20
 _REORDER_THEIR_TOKENS = "vit_mae", "hiera"
 
 
+def is_cheap(encoder: Encoder) -> bool:
+    """Whether the many passes of occlusion take no longer than one of a pretrained backbone."""
+    weights = sum(each.numel() for each in encoder.parameters())
+    return weights * encoder.architecture.image_size**2 < MOST_CHEAP_WORK
+
+
 def can_be_traced(encoder: Encoder) -> bool:
-    """Farfield's own networks are small enough for occlusion, and a user's module may need it."""
     design = encoder.architecture
-    return design.library not in ("farfield", MODULE) and not any(
-        family in design.name for family in _REORDER_THEIR_TOKENS
+    return not (
+        design.library in ("farfield", MODULE)  # A stored module has no gradients.
+        or any(family in design.name for family in _REORDER_THEIR_TOKENS)
+        or any(each.is_inference() for each in chain(encoder.parameters(), encoder.buffers()))
     )
 
 
@@ -51,22 +62,26 @@ class Trace(TorchFunctionMode):
                 self._seen.setdefault(id(tensor), (tensor, as_grid))
         return output
 
-    def layers(self, slopes: Tensor, first: float = 0.0) -> list[Tensor]:
-        seen = list(self._seen.values())
-        seen = seen[int(first * len(seen)) :]
+    def evidence(self, slopes: Tensor) -> Tensor:
+        """(rows, columns) for a score whose gradient in the features is `slopes`.
+
+        A place's gradient times its features' difference from their mean over the image, averaged
+        over the deeper half of the grids. The shallower ones are mostly noise.
+        """
+        seen = list(self._seen.values())[len(self._seen) // 2 :]
         gradients = torch.autograd.grad(
             self.features, [tensor for tensor, _ in seen], slopes, materialize_grads=True
         )
-        found = []
+        layers = []
         for (tensor, as_grid), gradient in zip(seen, gradients, strict=True):
             values = as_grid(tensor.detach().float())
-            found.append((as_grid(gradient) * (values - values.mean((0, 1)))).sum(2))
-        return found
+            layers.append((as_grid(gradient) * (values - values.mean((0, 1)))).sum(2))
+        return _on_finest_grid(layers).mean(0)
 
-    def evidence(self, slopes: Tensor) -> Tensor:
-        """(rows, columns) for a score whose gradient in the features is `slopes`."""
-        layers = self.layers(slopes, 0.5)
-        return on_finest_grid(layers).mean(0)
+
+def summed(grids: Sequence[Tensor]) -> np.ndarray:
+    """Several passes' evidence as one grid. It is smoothed, since neighbours share features."""
+    return gaussian_filter(_on_finest_grid(grids).sum(0).cpu().numpy(), _SMOOTHING, mode="constant")
 
 
 def _of_maps(maps: Tensor) -> Tensor:
@@ -81,7 +96,7 @@ def _of_tokens(tokens: Tensor) -> Tensor:
     return tokens[0, -side * side :].unflatten(0, (side, side))
 
 
-def on_finest_grid(grids: Sequence[Tensor]) -> Tensor:
+def _on_finest_grid(grids: Sequence[Tensor]) -> Tensor:
     """The grids at one size, stacked. Each keeps its sum."""
     size = max((grid.shape for grid in grids), key=math.prod)
     return torch.stack([

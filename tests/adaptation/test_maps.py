@@ -13,6 +13,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import farfield
 from farfield.cli import main
+from farfield.features import choosing
+from farfield.networks import attribution
 from farfield.networks.attribution import Trace
 from farfield.networks.encoders import Architecture, Encoder, seeded
 from tests.support import ROOT
@@ -81,14 +83,38 @@ SETTINGS = {
 }
 
 
+@pytest.fixture(params=["occlusion", "gradients"])
+def either_way(request, monkeypatch):
+    """Tiny backbones are cheap enough for occlusion, and real ones are not."""
+    if request.param == "gradients":
+        monkeypatch.setattr(attribution, "MOST_CHEAP_WORK", 0)
+
+
+@pytest.fixture
+def backbones(backbones, local_dino, monkeypatch):
+    monkeypatch.setitem(choosing.DEFAULT_BACKBONES, "images", str(local_dino))
+
+
+@pytest.fixture(scope="module")
+def local_dino(tmp_path_factory):
+    """With small weights, a token still describes its own patch, as in a trained network."""
+    import transformers as tf
+
+    sizes = {"hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": 4, "mlp_ratio": 1}
+    with seeded("local"):
+        model = tf.Dinov2Model(tf.Dinov2Config(**sizes, image_size=16, patch_size=2))
+    for each in (model, tf.SiglipImageProcessor()):
+        each.save_pretrained(folder := tmp_path_factory.getbasetemp() / "local_dino")
+    return folder
+
+
 @pytest.mark.parametrize("kind", SETTINGS)
 def test_hiding_the_peak_lowers_the_score_more_than_hiding_a_random_place(
-    kind, backbones, tmp_path
+    kind, backbones, tmp_path, monkeypatch
 ):
     fitted(**SETTINGS[kind](tmp_path / "backbone")).save(tmp_path / "model")
     model, (images, _, _) = farfield.load(tmp_path / "model"), marked(12, 2)
-    table = model.predict(images, peaks=True)
-    anywhere = np.random.default_rng(0)
+    table, anywhere = model.predict(images), np.random.default_rng(0)
 
     def fall(centres):
         after = model.predict(hidden(images, centres))
@@ -96,11 +122,14 @@ def test_hiding_the_peak_lowers_the_score_more_than_hiding_a_random_place(
         return np.mean(table["score"] - own)
 
     at_random = np.mean([fall(anywhere.integers(0, SIDE, (12, 2))) for _ in range(4)])
-    print(kind, fall(table[["peak_y", "peak_x"]].to_numpy()), at_random)
-    assert fall(table[["peak_y", "peak_x"]].to_numpy()) > 2 * max(at_random, 0)
+    for most in (attribution.MOST_CHEAP_WORK, 0):  # by occlusion, and as for a large backbone
+        monkeypatch.setattr(attribution, "MOST_CHEAP_WORK", most)
+        peaks = model.predict(images, peaks=True)[["peak_y", "peak_x"]].to_numpy()
+        print(kind, most, fall(peaks), at_random)
+        assert fall(peaks) > 2 * abs(at_random)
 
 
-def test_a_head_with_no_gradient_gets_a_map_too(backbones):
+def test_a_head_with_no_gradient_gets_a_map_too(backbones, either_way):
     images, _, _ = marked(6, 2)
     assert sum(np.ptp(each) > 0 for each in fitted(method=Tree()).explain(images)) >= 3
 
@@ -147,7 +176,7 @@ def test_a_name_chooses_the_class(model):
         model.explain(images, "green")
 
 
-def test_a_mark_in_a_further_band_is_found(backbones, tmp_path):
+def test_a_mark_in_a_further_band_is_found(backbones, either_way, tmp_path):
     for name, count, seed in (("source", 60, 0), ("target", 10, 1)):
         images, classes, centres = marked(count, seed)
         for number, (image, kind) in enumerate(zip(images, classes, strict=True)):
@@ -170,12 +199,12 @@ def test_a_mark_in_a_further_band_is_found(backbones, tmp_path):
         *("1f826b1/vit_transformers5", "3f4919c/images_probe", "8f0728e/images_default"),
     ],
 )
-def test_a_released_model_has_maps(name):
+def test_a_released_model_has_maps(name, either_way):
     (found,) = farfield.load(RELEASED / f"{name}.safetensors").explain(marked(2, 0, 50, 70)[0][:1])
     assert found.shape == (50, 70) and np.isfinite(found).all() and np.ptp(found) > 0
 
 
-def test_threads_and_inference_mode_get_the_same_maps():
+def test_threads_and_inference_mode_get_the_same_maps(either_way):
     model, images = farfield.load(RELEASED / "8f0728e/images_default.safetensors"), marked(4, 0)[0]
     with torch.inference_mode():
         expected = model.explain(images)

@@ -110,7 +110,7 @@ def test_what_cannot_be_sorted_is_refused_before_anything_is_written(model, new,
 
 
 def test_clips_are_sorted_too(tmp_path):
-    model = farfield.load(ROOT / "tests/released/1f826b1/amkl.safetensors")
+    model = farfield.load(ROOT / "tests/released/3f4919c/clips_adapted.safetensors")
     clip = ROOT / "tests/released/1f826b1/clips/across.avi"
     (answer,) = model.predict(clip, sort=tmp_path)["class"]
     assert (tmp_path / answer / clip.name).read_bytes() == clip.read_bytes()

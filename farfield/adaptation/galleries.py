@@ -25,9 +25,11 @@ from farfield.core.errors import FarfieldError
 from farfield.labels.label import SAMPLE, TRAIN
 from farfield.labels.matching import Matcher
 from farfield.labels.merging import LabelState
+from farfield.models.maps import as_png, heat
 from farfield.trust.suspects import MOST_SHOWN, suspect_groups
 
 SMALL = 192
+_MAP_SIDE = 160
 Json = dict[str, Any]
 
 
@@ -181,6 +183,21 @@ class Galleries:
             if (pixels := self.featurizer.preview(sample.content, size)) is not None:
                 Image.fromarray(pixels).save(stream, kind, quality=85, compress_level=1)
         return stream.getvalue()
+
+    def map(self, row: int, name: str) -> bytes:
+        """A see-through PNG of the class's evidence, to stretch over the sample's picture.
+
+        It is empty for a sample whose guess is hidden, since a map would give the guess away.
+        """
+        model = self.found.fitted.model
+        if row < len(self.target) and row not in self.hidden and name in model.classes:
+            with suppress(FarfieldError):  # The file may have gone.
+                sample = self.target.items[row]
+                grid = model.evidence(sample, model.classes.index(name))
+                size = model.image_size(sample)
+                height, width = (max(1, round(side * _MAP_SIDE / max(size))) for side in size)
+                return as_png(heat(grid, (height, width)))
+        return b""
 
 
 def _last_name(path: str) -> str:

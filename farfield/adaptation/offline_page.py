@@ -21,6 +21,7 @@ from farfield.labels.thumbnails import thumbnail_of
 from farfield.pages.rendering import render_page
 
 MOST_BYTES = 14_000_000  # Mail encodes a file into 1.37 times its size, and many refuse 20 MB.
+MOST_MAPS = 8  # Each takes a pass through the backbones, and saving must stay quick.
 _SIDES = 1024, 768, 512  # Rather than go below the last, the page holds fewer pictures.
 _QUEUE_SHARE = 0.75  # of the room, so that some is left for the galleries
 _IN_A_GALLERY, _IN_ALL_CLASSES, _MOST_A_CLASS, _MOST_LABELS = 30, 600, 12, 150
@@ -42,8 +43,9 @@ def offline_page(shown: Galleries, labels: LabelState, record: RoundRecord, fold
     state["queue"] = queue
     data = {"live": False, "state": state, "galleries": galleries, "queueIsCut": False}
     if not state["pictures"]:
-        return render_page(data | {"images": {}})
+        return render_page(data | {"images": {}, "maps": {}})
 
+    data["maps"] = {} if state["clips"] else _maps(shown, galleries)
     # Very many labels may take the page past its size, but they must not leave it without pictures.
     room = max(MOST_BYTES - len(render_page(data).encode()), MOST_BYTES // 4)
     images = _pictures(shown, items, room)
@@ -89,6 +91,17 @@ def _pictures(shown: Galleries, items: Sequence[Json], room: int) -> dict[str, s
         if picture:
             images[key] = picture
     return images
+
+
+def _maps(shown: Galleries, galleries: dict[str, list[Json]]) -> dict[str, str]:
+    """Maps for the first tiles of the galleries in turn, by each one's key and class."""
+    turns = zip_longest(*(own for name, own in galleries.items() if name != "labels"))
+    wanted = ((item["row"], item["guess"]) for t in turns for item in t if item and "guess" in item)
+    return {
+        f"{shown.key(row)} {name}": f"data:image/png;base64,{base64.b64encode(picture).decode()}"
+        for row, name in list(dict.fromkeys(wanted))[:MOST_MAPS]
+        if (picture := shown.map(row, name))
+    }
 
 
 def _short_names(target: Inputs) -> list[str]:

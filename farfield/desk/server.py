@@ -49,6 +49,7 @@ class Desk:
     def __init__(self, session: Session, scratch: Path, stop: Callable[[], None]) -> None:
         self.session, self.scratch, self.stop = session, scratch, stop
         self.key, self._converting = secrets.token_urlsafe(18), threading.Lock()
+        self._mapping = threading.Lock()
         paths = "/{key}/", "/{key}/{name}", "/{key}/{name}/{number:int}"
         self.app = Starlette(
             routes=[Route(each, self._answer, methods=["GET", "POST"]) for each in paths]
@@ -103,6 +104,13 @@ class Desk:
     def get_full(self, request: Request) -> Response:
         """Every pixel, in the colours and the orientation of the picture that it replaces."""
         return self._picture(request, 2**15, "PNG")
+
+    def get_map(self, request: Request) -> Response:
+        with self._mapping:  # One at a time, so that labels and the next fit get their turn.
+            picture = self.session.shown.map(self._number(request), request.query_params["class"])
+        if not picture:
+            raise HTTPException(404)
+        return Response(picture, media_type="image/png")
 
     def get_original(self, request: Request) -> Response:
         file = self._file(request)

@@ -187,7 +187,7 @@ class _ImageViews(nn.Module):
 @torch.inference_mode(False)
 @torch.enable_grad()
 def _by_gradients(network: nn.Module, image: Tensor, score: ClassScore) -> np.ndarray | None:
-    """The sum of every pass's evidence. None if the score is flat, as a decision tree's is."""
+    """The sum of every pass's evidence. None if there is no gradient, as for a decision tree."""
     traces: list[Trace] = []
 
     def run(encoder: Encoder, inputs: Tensor) -> Tensor:
@@ -195,6 +195,8 @@ def _by_gradients(network: nn.Module, image: Tensor, score: ClassScore) -> np.nd
         return traces[-1].features
 
     views = network(image, run)
+    if not all(trace.has_grids for trace in traces):
+        return None
     slopes = score.slopes(_as_arrays(views))
     total = sum((views[name] * views[name].new_tensor(s)).sum() for name, s in slopes.items())
     by_pass = torch.autograd.grad(total, [t.features for t in traces], materialize_grads=True)

@@ -16,10 +16,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from farfield.networks.encoders import Encoder
-from farfield.networks.outside import MODULE
 
 MOST_CHEAP_WORK = 2e10  # weights times pixels; DINOv2-small has 55 times as much
-_SMOOTHING = 0.7  # in cells
+_SMOOTHING = 0.6  # in cells
 _STEPS, _WINDOW = 12, 3  # Occlusion cuts each side in 12 steps, and hides 3 x 3 of them at once.
 _HIDDEN_AT_ONCE = 20
 _REORDER_THEIR_TOKENS = "vit_mae", "hiera"
@@ -28,14 +27,13 @@ _REORDER_THEIR_TOKENS = "vit_mae", "hiera"
 def is_cheap(encoder: Encoder) -> bool:
     """Whether the many passes of occlusion take no longer than one of a pretrained backbone."""
     weights = sum(each.numel() for each in encoder.parameters())
-    return weights * encoder.architecture.image_size**2 < MOST_CHEAP_WORK
+    return weights * encoder.architecture.image_size**2 <= MOST_CHEAP_WORK
 
 
 def can_be_traced(encoder: Encoder) -> bool:
     design = encoder.architecture
     return not (
-        design.library in ("farfield", MODULE)  # A stored module has no gradients.
-        or any(family in design.name for family in _REORDER_THEIR_TOKENS)
+        any(family in design.name for family in _REORDER_THEIR_TOKENS)
         or any(each.is_inference() for each in chain(encoder.parameters(), encoder.buffers()))
     )
 
@@ -54,13 +52,23 @@ class Trace(TorchFunctionMode):
             self.features = encoder(image.detach().requires_grad_())
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.layer_norm and len(args[1]) == 1:
+            self._note(args[0], _of_tokens)
+            return _steady_layer_norm(*args, **kwargs or {})
         output = func(*args, **kwargs or {})
-        if func in (F.conv2d, F.layer_norm):
-            tensor, as_grid = (output, _of_maps) if func is F.conv2d else (args[0], _of_tokens)
-            is_one_image = tensor.requires_grad and tensor.ndim in (3, 4) and len(tensor) == 1
-            if is_one_image and min(as_grid(tensor).shape[:2]) > 1:
-                self._seen.setdefault(id(tensor), (tensor, as_grid))
+        if func is F.conv2d:
+            self._note(output, _of_maps)
         return output
+
+    def _note(self, tensor: Tensor, as_grid: Callable[[Tensor], Tensor]) -> None:
+        is_one_image = tensor.requires_grad and tensor.ndim in (3, 4) and len(tensor) == 1
+        if is_one_image and min(as_grid(tensor).shape[:2]) > 1:
+            self._seen.setdefault(id(tensor), (tensor, as_grid))
+
+    @property
+    def has_grids(self) -> bool:
+        """A stored module has none, since ONNX Runtime runs it."""
+        return bool(self._seen) and self.features.requires_grad
 
     def evidence(self, slopes: Tensor) -> Tensor:
         """(rows, columns) for a score whose gradient in the features is `slopes`.
@@ -82,6 +90,23 @@ class Trace(TorchFunctionMode):
 def summed(grids: Sequence[Tensor]) -> np.ndarray:
     """Several passes' evidence as one grid. It is smoothed, since neighbours share features."""
     return gaussian_filter(_on_finest_grid(grids).sum(0).cpu().numpy(), _SMOOTHING, mode="constant")
+
+
+def _steady_layer_norm(
+    tokens: Tensor,
+    shape: Any,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """LayerNorm, with no gradient through its divisor (Ali et al., ICML 2022).
+
+    It ignores a token's length, so the true gradient would give a token's own content no credit.
+    """
+    centred = tokens.float() - tokens.float().mean(-1, keepdim=True)
+    normal = centred * (centred.detach().square().mean(-1, keepdim=True) + eps).rsqrt()
+    scaled = normal if weight is None else normal * weight
+    return scaled if bias is None else scaled + bias
 
 
 def _of_maps(maps: Tensor) -> Tensor:

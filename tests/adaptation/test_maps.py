@@ -125,7 +125,6 @@ def test_hiding_the_peak_lowers_the_score_more_than_hiding_a_random_place(
     for most in (attribution.MOST_CHEAP_WORK, 0):  # by occlusion, and as for a large backbone
         monkeypatch.setattr(attribution, "MOST_CHEAP_WORK", most)
         peaks = model.predict(images, peaks=True)[["peak_y", "peak_x"]].to_numpy()
-        print(kind, most, fall(peaks), at_random)
         assert fall(peaks) > 2 * abs(at_random)
 
 

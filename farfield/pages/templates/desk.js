@@ -1,6 +1,7 @@
 const keeper = new (DATA.live ? ServerKeeper : FileKeeper)(DATA.state, draw);
 const player = byId("player"), undone = [], trail = [], skipped = new Set();
 const viewer = new Viewer(byId("viewer"), byId("layer"), byId("picture"));
+const maps = new Maps(draw);
 let current = null;
 
 function show(item, remember = true) {
@@ -74,7 +75,7 @@ function describe() {
   const given = keeper.classOf(current) ? `Your label: ${keeper.classOf(current)}. ` : "";
   if (rivalsOf(current)) return `${given}${rivalsOf(current)} Give the class that is right.`;
   if (keeper.isSkipped(current)) return "Drawn at random, and skipped. It counts against the accuracy until it has a label.";
-  if (current.guess) return `${given}The model's guess: ${keeper.renamed(current.guess)} (${percent(current.score)}).`;
+  if (current.guess) return `${given}The model's guess: ${keeper.renamed(current.guess)} (${percent(current.score)}).${maps.describe(current)}`;
   return given || "Drawn at random to measure the accuracy, so the model's guess is hidden.";
 }
 
@@ -87,6 +88,7 @@ function drawDesk() {
     clip ? (player.src = clip) : (player.removeAttribute("src"), player.load());
   }
   byId("viewer").hidden = !image || !player.hidden;
+  drawMap(item);
   byId("several").hidden = !selection.size;
   redraw(byId("several"), [...selection.keys()], () => [...selection.values()].map(thumbnail));
   byId("about").textContent = describe();
@@ -96,6 +98,14 @@ function drawDesk() {
   byId("undo").disabled = !undone.length;
   const next = upcoming();
   if (next && DATA.live && keeper.image(next, true)) new Image().src = keeper.image(next, true);
+}
+
+function drawMap(item) {
+  const src = maps.of(item), overlay = byId("map");
+  if (src !== (overlay.getAttribute("src") ?? "")) src ? (overlay.src = src) : overlay.removeAttribute("src");
+  overlay.hidden = !src;
+  byId("maps").setAttribute("aria-pressed", maps.on);
+  maps.fetchFor([item, upcoming(), ...shownItems()]);
 }
 
 function draw() {
@@ -138,6 +148,7 @@ document.addEventListener("keydown", (event) => {
     const viewing = !keeper.classes().some((each) => each[0] === key) && viewer.actionOf(event);
     action = { ArrowRight: skip, ArrowLeft: back, Delete: () => give(""), Backspace: () => give("") }[key];
     if (viewing) [action, repeats] = [viewing, true];
+    else if (key === "?" && maps.offered) action = () => maps.toggle();
     else if (numbered) action = () => name && give(name);
     else if (/^\S$/u.test(key)) search.focus({ preventScroll: true });
   }
@@ -160,6 +171,7 @@ byId("zoom-in").onclick = () => viewer.zoomBy(1.5);
 byId("zoom-out").onclick = () => viewer.zoomBy(1 / 1.5);
 byId("zoom-fit").onclick = () => viewer.reset();
 byId("widen").onclick = ({ target }) => target.setAttribute("aria-pressed", document.body.classList.toggle("widened"));
+Object.assign(byId("maps"), { hidden: !maps.offered, onclick: () => maps.toggle() });
 byId("copy").onclick = () => navigator.clipboard.writeText(nameOf(current)).catch(() => getSelection().selectAllChildren(byId("path")));
 byId("confirm").onclick = once(() => change(confirmable(), (item) => keeper.renamed(item.guess)));
 byId("save").onclick = () => keeper.download();

@@ -22,6 +22,7 @@ async function openGallery(name, page = 0) {
   const turn = ++opening, found = name === "next" ? { total: 0, items: [] } : await keeper.gallery(name, page * PAGE_SIZE, PAGE_SIZE).catch(() => null);
   if (!found || turn !== opening) return;
   gallery = { name, page, ...found };
+  maps.forget();
   selection.clear();
   byId("cards").scrollTop = 0;
   show(shownItems().find((item) => !keeper.classOf(item)) ?? shownItems()[0] ?? current);
@@ -64,9 +65,10 @@ function tile(item, place) {
   const box = element("input", { type: "checkbox", checked: selection.has(item.key), onclick: (event) => toggle(place, event.shiftKey) });
   box.setAttribute("aria-label", `Select ${nameOf(item)}`);
   const states = { done: keeper.classOf(item), selected: selection.has(item.key), current: !selection.size && item.key === current?.key };
+  const overlay = maps.of(item) && keeper.image(item) ? [element("img", { src: maps.of(item), alt: "", className: "map" })] : [];
   const nearest = item.nearest?.map((other) => element("div", {}, thumbnail(other), other.class));
   return element("figure", { title: nameOf(item), className: Object.keys(states).filter((name) => states[name]).join(" ") },
-    focusable(`tile ${item.key}`, element("button", { onclick: pick }, thumbnail(item))), focusable(`box ${item.key}`, box),
+    focusable(`tile ${item.key}`, element("button", { onclick: pick }, thumbnail(item), ...overlay)), focusable(`box ${item.key}`, box),
     ...(nearest ? [element("div", { className: "nearest" }, ...nearest)] : []), element("figcaption", {}, caption(item)));
 }
 
@@ -94,7 +96,7 @@ function drawGallery() {
   drawTabs();
   byId("hint").textContent = (items.length ? HINTS[gallery.name.split(" ")[0]] : "There is nothing here.") + some;
   byId("cards").className = gallery.name === "mistakes" ? "wide" : "";
-  redraw(byId("cards"), [items, items.map(caption), [...selection.keys()], current?.key], () => items.map(tile));
+  redraw(byId("cards"), [items, items.map(caption), items.map((item) => Boolean(maps.of(item))), [...selection.keys()], current?.key], () => items.map(tile));
   byId("select-all").textContent = selection.size ? "Select none" : "Select all shown";
   Object.assign(byId("confirm"), { hidden: !guessed, textContent: `Confirm the model's guess for ${guessed}` });
   byId("pager").hidden = pages < 2;

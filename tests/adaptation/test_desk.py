@@ -512,3 +512,42 @@ def test_two_fingers_zoom(page, out):
         points = [{"x": x - reach, "y": y}, {"x": x + reach, "y": y}]
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     expect(page.locator("#layer")).to_have_attribute("style", re.compile(r"scale\(3\)"))
+
+
+def test_the_desk_lays_maps_over_guessed_pictures_and_never_over_random_ones(page, out):
+    with desk(out) as (_, address):
+        page.goto(address)
+        asked = []
+        page.on("request", lambda request: "/map/" in request.url and asked.append(request.url))
+        assert "guess is hidden" in page.inner_text("#about")
+        random = shown(page)
+        answer(page)
+        expect(page.locator("#about")).to_contain_text("The model's guess")
+        assert not asked
+        page.keyboard.press("?")
+        expect(page.locator("#map")).to_be_visible()
+        assert page.locator("#map").bounding_box() == page.locator("#picture").bounding_box()
+        expect(page.locator("figure .map").nth(1)).to_be_visible()
+        answer(page)
+        expect(page.locator("#about")).to_contain_text("guess is hidden")
+        expect(page.locator("#map")).to_be_hidden()
+        expect(page.locator("figure", has_text="random").locator(".map")).to_have_count(0)
+        for row, status in ((shown(page), 404), (90, 404), (random, 200)):
+            says(page, "2 labels, all saved")
+            expect(page.locator("#progress")).not_to_contain_text("learning")
+            found = requests.get(f"{address}map/{row}", {"class": CLASSES[0]}, timeout=20)
+            assert found.status_code == status
+        page.click("#maps")
+        expect(page.locator("figure .map")).to_have_count(0)
+
+
+def test_the_mailed_page_holds_maps_of_its_galleries_first_tiles(page, out):
+    open_file(page, out)
+    page.click("#maps")
+    expect(page.locator("#map")).to_be_hidden()  # The first picture is a random one.
+    page.click("text=Least sure")
+    expect(page.locator("#map")).to_be_visible()
+    assert page.evaluate("document.querySelector('#map').naturalWidth") > 0
+    assert page.locator("figure .map").count() >= 1
+    page.locator("figure > button").last.click()
+    expect(page.locator("#about")).to_contain_text("only the first few")

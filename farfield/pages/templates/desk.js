@@ -145,10 +145,10 @@ document.addEventListener("keydown", (event) => {
     action = () => target.blur();
   } else if (!typing) {
     const numbered = /^\d$/.test(key) && digitsAreShortcuts() && !search.value, name = keeper.classes()[(Number(key) + 9) % 10];
-    const viewing = !keeper.classes().some((each) => each[0] === key) && viewer.actionOf(event);
+    const isFree = !keeper.classes().some((each) => each[0] === key), viewing = isFree && viewer.actionOf(event);
     action = { ArrowRight: skip, ArrowLeft: back, Delete: () => give(""), Backspace: () => give("") }[key];
     if (viewing) [action, repeats] = [viewing, true];
-    else if (key === "?" && maps.offered) action = () => maps.toggle();
+    else if (key === "?" && isFree && maps.offered) action = () => maps.toggle();
     else if (numbered) action = () => name && give(name);
     else if (/^\S$/u.test(key)) search.focus({ preventScroll: true });
   }

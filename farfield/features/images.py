@@ -1,6 +1,6 @@
 """Images' views: a backbone's features, DINOv2's layers, and a second backbone beside it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,7 @@ from farfield.networks.backbones import restore_backbone
 from farfield.networks.devices import as_input
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Encoder, stored_weights
+from farfield.networks.inference import frozen_features
 from farfield.networks.kept_features import Wait, kept_features, picture_reader
 from farfield.networks.outside import MODULE, module_graph
 from farfield.shallow.views import ViewProbe
@@ -130,8 +131,8 @@ class ImageFeaturizer(Featurizer):
         pixels = np.empty(example.shape[1:], np.uint8)
         for group, bands in enumerate(self.preprocessor.groups):
             pixels[..., bands] = self.preprocessor.read(sample, len(pixels), group)
-        if all(map(can_be_traced, self.encoders)) and not all(map(is_cheap, self.encoders)):
-            grid = _by_gradients(network, torch.tensor(pixels[None], device=device), score)
+        if can_be_traced(self._first) and not all(map(is_cheap, self.encoders)):
+            grid = self._by_gradients(pixels, score, device)
             if grid is not None:
                 return grid
 
@@ -140,6 +141,33 @@ class ImageFeaturizer(Featurizer):
             return score.values(_as_arrays(network(torch.tensor(batch, device=device))))
 
         return occlusion(pixels, of_batch)
+
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def _by_gradients(
+        self, pixels: np.ndarray, score: ClassScore, device: torch.device
+    ) -> np.ndarray | None:
+        """The first backbone's evidence. None if there is no gradient, as for a decision tree.
+
+        SigLIP's view is held as it is: tracing it takes three times as long, for worse maps.
+        """
+        pictures = [pixels[None][..., list(bands)] for bands in self.preprocessor.groups]
+        traces = [Trace(self._first, as_input(torch.tensor(p, device=device))) for p in pictures]
+        if not all(trace.has_grids for trace in traces):
+            return None
+        names = [name for name in self.weights if name != SECOND]
+        views = _as_arrays(_by_name([trace.features for trace in traces], names))
+        if self.second:
+            views[SECOND] = frozen_features(self.second, pictures[0], device)
+        slopes = score.slopes(views)
+        if not any(slopes[name].any() for name in names):
+            return None
+        # Each view holds the passes side by side, and each pass the views.
+        by_pass = zip(*(np.hsplit(slopes[name], len(traces)) for name in names), strict=True)
+        return summed([
+            trace.evidence(trace.features.new_tensor(np.hstack(own)))
+            for trace, own in zip(traces, by_pass, strict=True)
+        ])  # fmt: skip
 
     def trainable(self) -> Encoder | None:
         """The backbone, if training it on the samples' pixels is possible."""
@@ -174,34 +202,16 @@ class _ImageViews(nn.Module):
         super().__init__()
         self.first, self.names, self.second, self.groups = first, names, second, groups
 
-    def forward(
-        self, images: Tensor, run: Callable[[Encoder, Tensor], Tensor] = Encoder.__call__
-    ) -> dict[str, Tensor]:
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
         inputs = [as_input(images[..., list(bands)]) for bands in self.groups]
-        outputs = (run(self.first, each).chunk(len(self.names), 1) for each in inputs)
-        parts = zip(self.names, zip(*outputs, strict=True), strict=True)
-        views = {name: torch.cat(part, 1) for name, part in parts}
-        return views | ({SECOND: run(self.second, inputs[0])} if self.second else {})
+        views = _by_name(list(map(self.first, inputs)), self.names)
+        return views | ({SECOND: self.second(inputs[0])} if self.second else {})
 
 
-@torch.inference_mode(False)
-@torch.enable_grad()
-def _by_gradients(network: nn.Module, image: Tensor, score: ClassScore) -> np.ndarray | None:
-    """The sum of every pass's evidence. None if there is no gradient, as for a decision tree."""
-    traces: list[Trace] = []
-
-    def run(encoder: Encoder, inputs: Tensor) -> Tensor:
-        traces.append(Trace(encoder, inputs))
-        return traces[-1].features
-
-    views = network(image, run)
-    if not all(trace.has_grids for trace in traces):
-        return None
-    slopes = score.slopes(_as_arrays(views))
-    total = sum((views[name] * views[name].new_tensor(s)).sum() for name, s in slopes.items())
-    by_pass = torch.autograd.grad(total, [t.features for t in traces], materialize_grads=True)
-    grids = [t.evidence(own) for t, own in zip(traces, by_pass, strict=True) if own.any()]
-    return summed(grids) if grids else None
+def _by_name(outputs: list[Tensor], names: list[str]) -> dict[str, Tensor]:
+    """The views in the first backbone's outputs, of which there is one for each three bands."""
+    parts = zip(*(each.chunk(len(names), 1) for each in outputs), strict=True)
+    return {name: torch.cat(part, 1) for name, part in zip(names, parts, strict=True)}
 
 
 def _as_arrays(views: dict[str, Tensor]) -> Views:

@@ -34,7 +34,8 @@ class HeadScore:
 
     def slopes(self, views: Views) -> Views:
         if not isinstance(self.head, Classifier | ViewProbe):
-            return {MAIN: self._differences(views[MAIN])}
+            unused = {name: np.zeros_like(view) for name, view in views.items()}
+            return unused | {MAIN: self._differences(views[MAIN])}
         inputs = {name: torch.tensor(view, requires_grad=True) for name, view in views.items()}
         odds = self._log_odds(HeadNetwork(self.head)(inputs))
         slopes = torch.autograd.grad(odds, list(inputs.values()), materialize_grads=True)

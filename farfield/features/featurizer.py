@@ -35,8 +35,8 @@ class ClassScore(Protocol):
     def values(self, views: Views) -> np.ndarray:
         """One for each sample."""
 
-    def slopes(self, views: Views) -> Views:
-        """Its gradient at one sample's views."""
+    def slopes(self, views: Views) -> Views | None:
+        """Its gradient at one sample's views. None if it moves in steps, as a tree's does."""
 
 
 class Featurizer(ABC):

@@ -159,8 +159,7 @@ class ImageFeaturizer(Featurizer):
         views = _as_arrays(_by_name([trace.features for trace in traces], names))
         if self.second:
             views[SECOND] = frozen_features(self.second, pictures[0], device)
-        slopes = score.slopes(views)
-        if not any(slopes[name].any() for name in names):
+        if (slopes := score.slopes(views)) is None:
             return None
         # Each view holds the passes side by side, and each pass the views.
         by_pass = zip(*(np.hsplit(slopes[name], len(traces)) for name in names), strict=True)

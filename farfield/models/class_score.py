@@ -32,10 +32,11 @@ class HeadScore:
         )
         return self._log_odds(torch.tensor(logits)).numpy()
 
-    def slopes(self, views: Views) -> Views:
+    def slopes(self, views: Views) -> Views | None:
         if not isinstance(self.head, Classifier | ViewProbe):
             unused = {name: np.zeros_like(view) for name, view in views.items()}
-            return unused | {MAIN: self._differences(views[MAIN])}
+            found = self._differences(views[MAIN])
+            return unused | {MAIN: found} if found.any() else None
         inputs = {name: torch.tensor(view, requires_grad=True) for name, view in views.items()}
         odds = self._log_odds(HeadNetwork(self.head)(inputs))
         slopes = torch.autograd.grad(odds, list(inputs.values()), materialize_grads=True)

@@ -133,6 +133,14 @@ def test_a_head_with_no_gradient_gets_a_map_too(backbones, either_way):
     assert sum(np.ptp(each) > 0 for each in fitted(method=Tree()).explain(images)) >= 3
 
 
+def test_a_model_that_has_learned_nothing_has_a_flat_map_at_no_great_cost(backbones, monkeypatch):
+    monkeypatch.setattr(attribution, "MOST_CHEAP_WORK", 0)
+    monkeypatch.delattr("farfield.features.images.occlusion")
+    images, _, _ = marked(20, 2)
+    model = farfield.adapt(None, images, {}, backbone="fast", classes=["red", "blue"]).model
+    assert not np.any(model.explain(images[:2]))
+
+
 def test_a_linear_networks_map_is_the_exact_effect_of_each_place():
     with seeded("linear"):
         network = torch.nn.Sequential(torch.nn.Conv2d(3, 2, 4, stride=4), torch.nn.Flatten())

@@ -15,6 +15,7 @@ from benchmarks.embedded import Embedded, labels_of
 from benchmarks.markdown import markdown
 from farfield.core.parallel import keep_freed_memory
 from farfield.core.seeding import random_stream
+from farfield.datasets.images import read_picture
 from farfield.models.base import Model
 
 SETS, IMAGES, SIDE = ("elpv", "steel", "leaves", "waste"), 10, 224
@@ -47,7 +48,7 @@ def main(folder: Path) -> None:
         given, rest = np.split(lots.permutation(len(target)), [10 * len(set(data.truth))])
         model = data.learner(source, target).fit(labels_of(data.truth[target], given)).model
         files = data.table["file"].to_numpy()[target[rest[:IMAGES]]]
-        images = (model.featurizer.preprocessor.read(file, SIDE) for file in files)
+        images = (read_picture(file, SIDE) for file in files)
         peak, other = np.transpose(
             [falls(model, each, lots.integers(0, SIDE, 2)) for each in images]
         )

@@ -95,6 +95,8 @@ deploy:  # `farfield adapt` as a stage
   shares: null  # even, source, or a mapping from class to share
   recall: null  # a mapping from class to the share of it that must be found
   accuracy: null  # how often the answers that are not marked `review` must be right
+  normal: null  # the class that has no defects, or a folder of its images
+  false_alarms: null  # the share of normal images that may be given another class; null is 0.05
 
 compute:
   workers: auto

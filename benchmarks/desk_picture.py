@@ -12,35 +12,16 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import farfield
 from farfield.core.seeding import random_stream
+from farfield.datasets.washers import washer
 
 CLASSES = "chipped", "scratched", "sound"
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 SAVED = re.compile("all saved$")
-
-
-def washer(name: str, rng: np.random.Generator, brass: bool) -> Image.Image:
-    ground = (38, 52, 60) if brass else (235, 235, 235)
-    metal = np.array((196, 160, 84) if brass else (130, 135, 142)) + rng.integers(-18, 18)
-    draw = ImageDraw.Draw(image := Image.new("RGB", (400, 300), ground))
-    centre, radius = rng.normal((200, 150), 10), rng.uniform(100, 125)
-
-    def at(angle: float, reach: float) -> tuple[float, float]:
-        return centre[0] + reach * np.cos(angle), centre[1] + reach * np.sin(angle)
-
-    draw.circle(at(0, 0), radius, tuple(metal))
-    draw.circle(at(0, 0), 0.42 * radius, ground)
-    if name == "chipped":
-        draw.circle(at(rng.uniform(0, 7), radius), rng.uniform(7, 24), ground)
-    for start in rng.uniform(0, 7, rng.integers(1, 3)) if name == "scratched" else ():
-        ends = at(start, 0.6 * radius), at(start + rng.uniform(0.3, 0.8), 0.9 * radius)
-        draw.line(ends, tuple(metal - rng.integers(25, 70)), 2)
-    soft = np.asarray(image.filter(ImageFilter.GaussianBlur(0.8)))
-    return Image.fromarray((soft + rng.normal(0, 4, soft.shape)).clip(0, 255).astype(np.uint8))
 
 
 def main() -> None:

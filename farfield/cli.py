@@ -36,6 +36,13 @@ def _init(arguments: argparse.Namespace) -> None:
     print(f"Made a project in {arguments.folder}. {first} `dvc repro` there.")
 
 
+def _example(arguments: argparse.Namespace) -> None:
+    from farfield.datasets.washers import write_example
+
+    write_example(arguments.folder)
+    print(f"Drew washers in {arguments.folder}. There, run `farfield adapt new --normal good`.")
+
+
 def _upgrade(arguments: argparse.Namespace) -> None:
     from farfield.project import upgrade_project
 
@@ -121,7 +128,9 @@ def _cache(arguments: argparse.Namespace) -> None:
 
     folder = user_cache()
     for name in (
-        ("feature-vectors", "features.sqlite", "archives", "clips") if arguments.clear else ()
+        ("feature-vectors", "features.sqlite", "archives", "clips", "patches")
+        if arguments.clear
+        else ()
     ):
         remove(folder / name)
     size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
@@ -155,6 +164,8 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
         help="`fast`, or a model's name or path; default: DINOv2-small with SigLIP 2, or X-CLIP",
     )
     add("--classes", metavar="NAMES", help="such as cat,dog, or a table of class and description")
+    add("--normal", metavar="GOOD", help="the class that has no defects, or a folder of its images")
+    add("--false-alarms", metavar="SHARE", help="of the normal images, at most; default: 0.05")
     add("--teacher", help="a table of your classifier's scores, or its name or folder")
     add("--weights", metavar="FILE", help="weights for the architecture that --backbone names")
     add("--shares", help="the target's class shares: even, source, or such as ok=0.9,cracked=0.1")
@@ -260,6 +271,10 @@ def _parser() -> argparse.ArgumentParser:
         "--recipe", choices=["quick", "paper", "pretrained", "tuned"], help="default: quick"
     )
     init.set_defaults(run=_init)
+
+    example = commands.add_parser("example", help="draw good and flawed parts to try it on")
+    example.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    example.set_defaults(run=_example)
 
     upgrade = commands.add_parser("upgrade", help="bring an older project up to date")
     upgrade.add_argument("folder", type=Path, metavar="DIR", nargs="?", default=Path())

@@ -17,7 +17,13 @@ from farfield.core.methods import LIBRARY, Method
 from farfield.core.storage import load_arrays, save_arrays
 from pipeline import chosen, paths
 from pipeline.params import Params
-from pipeline.users_files import digest_of_data, digest_of_domain, digest_of_paths, located
+from pipeline.users_files import (
+    digest_of_data,
+    digest_of_domain,
+    digest_of_paths,
+    located,
+    normal_folder,
+)
 
 _PAIRS = "seed seeds {0}.source {0}.target {0}.shots"
 _BACKBONE = "device recipe.backbone recipe.weights recipe.trained_blocks"
@@ -176,6 +182,7 @@ def _users_files(params: Params, stage: str) -> str | None:
             return fingerprint(
                 [digest_of_domain(f"deploy.source {n}", name) for n, name in enumerate(own.source)],
                 digest_of_domain("deploy.target", own.target),
+                digest_of_domain("deploy.normal", own.normal if normal_folder(params) else None),
                 digest_of_paths("deploy.labels", labels),
                 of_models("deploy.backbone", own.backbone, own.weights, own.teacher, table),
                 LIBRARY / "adaptation" / "templates",

@@ -29,6 +29,12 @@ def located(name: str) -> tuple[str, list[Path]]:
     return (str(path), [path]) if is_path else (name, [])
 
 
+def normal_folder(params: Params) -> Path | None:
+    """Where the images of `deploy.normal` are, unless it names a class."""
+    name = params.deploy.normal
+    return paths.users_path(name) if name and os.path.exists(paths.users_path(name)) else None
+
+
 def digest_of_data(params: Params, kind: str) -> str:
     """For `images`, `videos` or `features`. Only files that have changed are read."""
     name = getattr(params, kind)

@@ -37,6 +37,8 @@ def adapt(
     recall: str | Mapping[Any, float] | None = None,
     accuracy: float | str | None = None,
     weights: Weights = None,
+    normal: Any = None,
+    false_alarms: float | str | None = None,
 ) -> Adaptation:
     """Make a classifier for a target domain from a labeled source, and any target labels.
 
@@ -79,6 +81,12 @@ def adapt(
         How often the answers that are not marked `review` must be right.
     weights : path, optional
         As in `embed`.
+    normal : a class's name, or samples in any form that `target` takes, optional
+        The class that has no defects, or its samples, and the class is then called "normal".
+        What is neither normal nor of a labeled class is "anomalous". A source of one class is
+        taken for normal.
+    false_alarms : float, optional
+        The share of normal samples that may be given another class. The default is 0.05.
 
     Returns
     -------

@@ -76,7 +76,8 @@ class Assessment:
             "own_score": np.where(own >= 0, scores[places, own], 0),
         }
         table = table.join(pd.DataFrame(answers, rows)).fillna({"predicted": ""})
-        return table.assign(right=table["predicted"] == table["class"])
+        said, labels = (table[column].to_numpy(str) for column in ("predicted", "class"))
+        return table.assign(right=self.fitted.model.task.is_right(said, labels))
 
     def _seen(self) -> pd.Series:
         """Whether the model has learned from a sample's group, though its label was held out."""
@@ -113,29 +114,35 @@ class Assessment:
         new = dict(zip(places, [CHECK] * check + [SAMPLE] * sample, strict=False))
         return again | new if check + sample else {}
 
+    def are(self, classes: pd.Series, name: str) -> pd.Series:
+        """Which of these labels or answers count for this class."""
+        return pd.Series(self.fitted.model.task.members(classes.to_numpy(str), name), classes.index)
+
     def recall(self, name: str) -> Accuracy | None:
         given, others = self._skipped_by_answer(name)
-        return self._share(self.counted["right"][self.counted["class"] == name], others, given)
+        found = self.counted["right"] | self.are(self.counted["predicted"], name)
+        return self._share(found[self.are(self.counted["class"], name)], others, given)
 
     def precision(self, name: str) -> Accuracy | None:
         given, _ = self._skipped_by_answer(name)
-        return self._share(self.counted["right"][self.counted["predicted"] == name], given, given)
+        right = self.counted["right"] | self.are(self.counted["class"], name)
+        return self._share(right[self.are(self.counted["predicted"], name)], given, given)
 
     def false_alarms(self, name: str) -> Accuracy | None:
         """The share of the other classes' samples that are given this class."""
         given, others = self._skipped_by_answer(name)
-        rest = self.counted[self.counted["class"] != name]
-        return self._share(rest["predicted"] == name, others, given)
+        rest = self.counted[~self.are(self.counted["class"], name)]
+        return self._share(self.are(rest["predicted"], name), others, given)
 
     def missed(self, name: str) -> Accuracy | None:
         """The share of this class among the samples that are given another."""
         _, others = self._skipped_by_answer(name)
-        passed = self.counted[self.counted["predicted"] != name]
-        return self._share(passed["class"] == name, others, others, self.uncovered)
+        passed = self.counted[~self.are(self.counted["predicted"], name)]
+        return self._share(self.are(passed["class"], name), others, others, self.uncovered)
 
     def _skipped_by_answer(self, name: str) -> tuple[list[int], list[int]]:
         """The skipped rows that are given this class, and the other skipped rows."""
-        is_given = self.predictions.loc[self.skipped, "class"] == name
+        is_given = self.are(self.predictions.loc[self.skipped, "class"], name)
         return is_given.index[is_given].tolist(), is_given.index[~is_given].tolist()
 
     def _share(
@@ -182,7 +189,7 @@ class Assessment:
         for name in dict.fromkeys([*self.classes, *counted["class"]]):
             row: dict[str, object] = {
                 "class": name,
-                "labels": int((counted["class"] == name).sum()),
+                "labels": int(self.are(counted["class"], name).sum()),
             }
             for figure, found in (
                 ("recall", self.recall(name)),

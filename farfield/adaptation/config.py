@@ -19,6 +19,7 @@ from farfield.trust.thresholds import Goals
 log = logging.getLogger(__name__)
 
 DEFAULT = "default"  # as a setting's value: do not take it from the earlier round
+USUAL_FALSE_ALARMS = 0.05
 _PER_ROUND = "source", "target", "new_classes", "device", "working_folder"
 _MAY_BE_PATHS = "backbone", "weights", "classes", "teacher"
 
@@ -39,6 +40,8 @@ class AdaptConfig:
     shares: Any = None
     recall: Any = None
     accuracy: Any = None
+    normal: Any = None
+    false_alarms: Any = None
     seed: int | None = None
     skip_unreadable: bool | None = None
     device: str = "auto"
@@ -73,6 +76,17 @@ class AdaptConfig:
         declared = [self.new_classes] if isinstance(self.new_classes, str) else self.new_classes
         kept["new_classes"] = list(dict.fromkeys([*(earlier.new_classes or ()), *(declared or ())]))
         return replace(self, **kept | dict.fromkeys(dropped))
+
+    @property
+    def uses_auto(self) -> bool:
+        return str(getattr(self.method, "name", self.method or "auto")).casefold() == "auto"
+
+    @property
+    def allowed_alarms(self) -> float:
+        """The share of normal samples that may be given another class."""
+        if self.false_alarms is None:
+            return USUAL_FALSE_ALARMS
+        return _goal(_number(self.false_alarms, "false_alarms"), "false_alarms", 0.05)
 
     def located(self, value: Any) -> Any:
         """The value, with each name of an existing file made good for any working folder."""
@@ -166,10 +180,10 @@ def _number(value: Any, what: str) -> float:
     return number
 
 
-def _goal(share: float, what: str) -> float:
+def _goal(share: float, what: str, usual: float = 0.9) -> float:
     if not 0 < share < 1:
         raise FarfieldError(
-            f"{what}: got {share:g}; it must lie between 0 and 1, such as 0.9 or 90%"
+            f"{what}: got {share:g}; it must lie between 0 and 1, such as {usual} or {usual:.0%}"
         )
     return share
 

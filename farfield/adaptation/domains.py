@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from farfield.adaptation.config import AdaptConfig
+from farfield.adaptation.normal import with_normal
 from farfield.adaptation.sources import open_sources
 from farfield.adaptation.teachers import Teacher, open_teacher
 from farfield.core.errors import FarfieldError
@@ -18,6 +19,7 @@ from farfield.datasets.kinds import kind_of
 from farfield.datasets.listings import read_rows
 from farfield.datasets.manifest import sorted_names
 from farfield.datasets.samples import Sample
+from farfield.tasks.inspection import ANOMALOUS
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Domains:
     descriptions: dict[str, str]
     arrivals: np.ndarray  # for each target sample: in which of the saved rounds it was new
     teacher: Teacher | None = None
+    normal: str | None = None  # the class that has no defects, if the others are defects
 
     @classmethod
     def open(cls, config: AdaptConfig) -> "Domains":
@@ -40,9 +43,11 @@ class Domains:
         named = read_classes(classes)
         declared = [*named, *(config.new_classes or ())]
         opened = None if source is None else open_sources(source, kind, declared, base)
-        known = KnownClasses(opened.classes if opened else ())
+        opened, normal = with_normal(config, opened, kind, declared)
+        known = KnownClasses([*(opened.classes if opened else ()), *[ANOMALOUS] * bool(normal)])
         described = {known.find(name) or name: text for name, text in named.items()}
-        names = sorted_names([*(opened.classes if opened else ()), *described])
+        fixed = [normal, ANOMALOUS] if normal else []
+        names = sorted_names([*(opened.classes if opened else ()), *described, *fixed])
         new = open_inputs(config.target, kind, names, base)
         new = new.with_columns(opened.columns if opened else None)
         if not len(new):
@@ -60,7 +65,7 @@ class Domains:
             in_order = list(dict.fromkeys([*described, *names]))
             teacher = open_teacher(teacher, new, in_order, config.device)
             names = sorted_names([*names, *teacher.classes])
-        return cls(opened, new, kind, names, described, np.zeros(len(new), int), teacher)
+        return cls(opened, new, kind, names, described, np.zeros(len(new), int), teacher, normal)
 
     @property
     def everything(self) -> Inputs:

@@ -129,7 +129,7 @@ def _reference(model: FeatureModel, data: TrainingSet) -> Reference:
     target = data.rows[data.is_target]
     some = model.chosen(model.scores(data.samples.views, at_most(target, 2000, data.seed)))
     shares = np.bincount(some, minlength=len(data.classes)) / len(some)
-    return Reference.of(data.samples.views, target, shares)
+    return Reference.of(data.samples.whole_views, target, shares)
 
 
 def _thinned(data: TrainingSet, most_source: int, most_unlabeled: int) -> TrainingSet:

@@ -15,12 +15,12 @@ from PIL import Image
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.round_record import RoundRecord
 from farfield.adaptation.summary import (
-    FEWEST_FOR_PERCENT,
     advice,
     goal_progress,
     headline,
     plain_findings,
 )
+from farfield.adaptation.wording import FEWEST_FOR_PERCENT
 from farfield.core.errors import FarfieldError
 from farfield.labels.label import SAMPLE, TRAIN
 from farfield.labels.matching import Matcher

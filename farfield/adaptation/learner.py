@@ -6,32 +6,31 @@ from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from farfield.adaptation.approaches import approach_for
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
 from farfield.adaptation.draw import Draw
-from farfield.adaptation.fitting import ON_FEATURES, Fitter, chosen_method
+from farfield.adaptation.fitting import ON_FEATURES, Fitter
 from farfield.adaptation.result import Adaptation
 from farfield.adaptation.round_record import RoundRecord
 from farfield.core.errors import FarfieldError
 from farfield.core.lazy import Lazy
 from farfield.datasets.manifest import sorted_names
 from farfield.datasets.training_set import Head, KnownScores, TrainingSet
-from farfield.features.choosing import backbone_name, featurizer_for
+from farfield.features.choosing import backbone_name
 from farfield.features.featurizer import MAIN, Featurizer, GivenFeatures
 from farfield.features.representations import Features
 from farfield.labels.label import CHECK, Labels, folder_labels, folders_are_classes
 from farfield.labels.matching import Matcher
 from farfield.labels.merging import Labeling
+from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.models.features import FeatureModel
 from farfield.networks.devices import choose_device
 from farfield.networks.training import Runtime
-from farfield.tasks.single_label import SingleLabel
 from farfield.tasks.vocabulary import Vocabulary
-from farfield.trust.copies import copy_groups
+from farfield.trust.copies import copy_groups, joined_groups
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +50,12 @@ class Learner:
     """The domains' views are computed in the first `fit`, and then kept."""
 
     def __init__(self, config: AdaptConfig) -> None:
-        self.config, self.seed, self.task = config, config.seed or 0, SingleLabel()
-        self.method, self.runtime = chosen_method(config), Runtime(choose_device(config.device))
+        self.config, self.seed = config, config.seed or 0
+        self.runtime = Runtime(choose_device(config.device))
         self.domains = domains = Domains.open(config)
+        self.approach = approach_for(config, domains)
+        self.task = self.approach.task
+        self._names = np.array([""] * len(domains.target) + domains.source.classes, object)
         known = [*domains.classes, *(config.new_classes or ())]
         self.labeling = Labeling(Matcher(domains.target), self.task, known)
         self._copies: np.ndarray | None = None
@@ -66,15 +68,19 @@ class Learner:
                 "%s uses neither class shares nor a teacher: only auto does", self.method.name
             )
 
+    @property
+    def method(self) -> FewShotMethod:
+        return self.approach.method
+
     def fit(self, given: Labels) -> Adaptation:
         """A model from these labels, and from the target's class folders where there is none."""
         labels = self.with_folder_labels(given)
         data = self.training_set(labels)
-        groups = self._groups(labels, len(data.classes))
+        groups = data.groups = self._groups(labels, len(data.classes))
         goals = self.config.goals(self.classes_of(labels))
         fitter = Fitter(self.method, self.task, self.domains, goals, groups, self._draw(labels))
         fitted = fitter.fit(data, self.described.featurizer)
-        if len(data.samples.views) > 1:
+        if len(data.samples.view_weights) > 1:
             fitted.model.plain = Lazy(partial(_on_main_view, fitter, data))
         assessment = Assessment(fitted, self.domains, labels, self._folder_labels(given), groups)
         backbone = backbone_name(self.domains.kind, self.config.backbone)
@@ -107,11 +113,7 @@ class Learner:
     def described(self) -> Described:
         domains, inputs, device = self.domains, self.domains.everything, self.runtime.device
         is_target = np.arange(len(inputs)) < len(domains.target)
-        backbone, weights = map(self.config.located, (self.config.backbone, self.config.weights))
-        featurizer = featurizer_for(
-            inputs, domains.kind, backbone, self.method.reads_views, weights
-        )
-        featurizer = featurizer.fitted(inputs, is_target, device, self.seed)
+        featurizer = self.approach.featurizer(self._names, device)
         views, causes = featurizer.read(inputs, device)
         readable = ~np.isin(np.arange(len(inputs)), list(causes))
         if causes:
@@ -139,8 +141,11 @@ class Learner:
         domains, classes = self.domains, self.classes_of(labels)
         training = {r: each.name for r, each in labels.items() if each.purpose != CHECK}
         shares = self.config.class_shares(classes, domains.source.classes)
-        names = np.array([""] * len(domains.target) + domains.source.classes, object)
+        self._names = names = np.array([""] * len(domains.target) + domains.source.classes, object)
         names[list(training)] = list(training.values())
+        if self.approach.is_outdated(names):
+            vars(self).pop("described", None)
+            self._unlabeled = None
         rows, is_target = self.described.rows, self.described.rows < len(domains.target)
         if not self.method.reads_views:  # These methods know only the classes that have labels.
             classes, shares = sorted_names(names[rows]), None
@@ -170,13 +175,13 @@ class Learner:
 
     def _groups(self, labels: Labels, classes: int) -> np.ndarray:
         """A number for each sample of both domains, which its copies and its group share."""
-        rows, views = self.described.rows, self.described.samples.views
+        rows, views = self.described.rows, self.described.samples.whole_views
         count = len(self.described.samples.features)
-        if not labels:
+        if not labels and not self.method.needs_groups:
             return np.arange(count)
         copies: np.ndarray | None
         if len(rows) > _MOST_COMPARED_AT_ONCE:
-            copies = copy_groups(views, rows, np.array(list(labels)), classes)
+            copies = copy_groups(views, rows, np.array(list(labels), int), classes)
         elif (copies := self._copies) is None:
             copies = self._copies = copy_groups(views, rows, None, classes)
         given = [
@@ -186,15 +191,7 @@ class Learner:
         ]
         for row, label in labels.items():
             given[row] = label.group or given[row]
-        return _joined(rows, copies, np.array(given))
-
-
-def _joined(rows: np.ndarray, copies: np.ndarray, names: np.ndarray) -> np.ndarray:
-    """Samples are of one group if they are copies, or if the user gave them one group's name."""
-    named, count = np.flatnonzero(names != ""), len(names)
-    hubs = count + np.r_[copies, count + pd.factorize(names[named])[0]]
-    links = coo_array((np.ones(len(hubs)), (np.r_[rows, named], hubs)), (3 * count,) * 2)
-    return connected_components(links, directed=False)[1][:count]
+        return joined_groups(rows, copies, np.array(given))
 
 
 def _on_main_view(fitter: Fitter, data: TrainingSet) -> FeatureModel:
@@ -211,6 +208,6 @@ def _on_main_view(fitter: Fitter, data: TrainingSet) -> FeatureModel:
 
 
 def _spread_out(view: np.ndarray, readable: np.ndarray) -> np.ndarray:
-    whole = np.zeros((len(readable), view.shape[1]), view.dtype)
+    whole = np.zeros((len(readable), *view.shape[1:]), view.dtype)
     whole[readable] = view
     return whole

@@ -97,7 +97,7 @@ def _open_one(given: Any, kind: str, known: Collection[str], base: Path) -> Inpu
     if not len(labeled):
         raise FarfieldError(
             f"source: {shown} has no classes: give <class>/ folders, a table with path and class, "
-            "or (inputs, classes)"
+            "or (inputs, classes). If they are all good parts, give them as --normal"
         )
     if lost := len(source) - len(labeled):
         names = [path for path, name in zip(source.names, source.classes, strict=True) if not name]

@@ -40,14 +40,17 @@ def suggest(
 
 
 def _picks(found: Assessment, candidates: np.ndarray, count: int | None) -> np.ndarray:
-    data, likely = found.fitted.data, np.zeros(0, int)
-    for name, missing in found.fitted.threshold_fit.missing.items():
-        if name:  # About half of them will turn out to be of another class.
-            scores = found.predictions[f"score_{name}"].to_numpy()
-            likely = np.r_[likely, likely_members(scores, candidates, 2 * missing, data.seed)]
-            candidates = np.setdiff1d(candidates, likely)
-    size = 3 * len(data.classes) if count is None else max(0, count - len(likely))
+    data, task, likely = found.fitted.data, found.fitted.model.task, np.zeros(0, int)
     scores = found.predictions[[f"score_{name}" for name in data.classes]].to_numpy()
+    usual = 3 * len(data.classes)
+    # About half of a class's likely members will turn out to be of another.
+    wanted = {name: 2 * more for name, more in found.fitted.threshold_fit.missing.items() if name}
+    sought = dict.fromkeys(task.sought, (usual if count is None else count) // 2)
+    for name, size in (sought | wanted).items():
+        chances = task.chances(scores, data.classes.index(name))
+        likely = np.r_[likely, likely_members(chances, candidates, size, data.seed)]
+        candidates = np.setdiff1d(candidates, likely)
+    size = usual if count is None else max(0, count - len(likely))
     typical = [each[:_OF_A_GROUP] for each in suspect_groups(data)[:_SUSPECT_GROUPS]]
     suspects = np.concatenate([likely[:0], *typical])
     suspects = suspects[np.isin(suspects, candidates)][: math.ceil(size / 3)]

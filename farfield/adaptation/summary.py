@@ -1,43 +1,79 @@
 """A result in plain sentences: what the user has, how far to trust it, and what to do next."""
 
-import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from farfield.adaptation import defects
 from farfield.adaptation.assessment import Assessment
+from farfield.adaptation.wording import (
+    as_count,
+    as_text,
+    between,
+    misses,
+    noun_of,
+    outcome,
+    with_count,
+)
 from farfield.core.errors import some_of
 from farfield.labels.label import CHECK
 from farfield.labels.merging import Conflict
 from farfield.shallow.views import ViewProbe
-from farfield.trust.accuracy import Accuracy
+from farfield.tasks.inspection import Inspection
+from farfield.tasks.single_label import SingleLabel
 from farfield.trust.suspects import suspect_groups
 from farfield.trust.thresholds import NEVER, labels_needed
 
 _FAR_SHARES = 0.25  # the share of the predictions that would have to change class
 _MOST_CLASSES_LISTED = 6
-FEWEST_FOR_PERCENT = 50  # Fewer labels stand as counts.
 _NARROW = 0.1  # An interval of this width needs four times the labels to become half as wide.
+Part = Callable[[Assessment], Iterator[str]]
 _GUESS = " It rests on labels that are not a whole random sample, so take it as a guess."
+
+
+class Telling(NamedTuple):
+    """The parts of a summary that depend on the task."""
+
+    headline: Callable[[Assessment], str]
+    findings: Part
+    opening: Sequence[Part]
+    warnings: Sequence[Part]
 
 
 def sentences(found: Assessment) -> list[str]:
     """The plain sentences come first, and those with the field's terms after them."""
+    own = _telling(found)
     parts = (
-        _made_of,
-        _class_counts,
-        _findings,
+        *own.opening,
         _accuracy,
         _gaps,
         _recalls,
         _recall_goals,
         _joint_recalls,
         _accuracy_goal,
-        _warnings,
+        *own.warnings,
         _scores,
     )
     return [sentence for part in parts for sentence in part(found)]
+
+
+def _telling(found: Assessment) -> Telling:
+    return {
+        SingleLabel.name: Telling(
+            _sorted,
+            _findings,
+            (_made_of, _unlearned, _class_counts, _findings),
+            (_mismatch, _doubts, _groups, _unfamiliar),
+        ),
+        Inspection.name: Telling(
+            defects.flagged,
+            defects.findings,
+            (*defects.OPENING, _unlearned),
+            (_doubts, _unfamiliar),
+        ),
+    }[found.fitted.model.task.name]
 
 
 def conflict_sentences(conflicts: Sequence[Conflict]) -> list[str]:
@@ -53,18 +89,21 @@ def conflict_sentences(conflicts: Sequence[Conflict]) -> list[str]:
 
 
 def headline(found: Assessment) -> str:
-    accuracy = found.accuracy
-    sorted_ = f"{len(found.predictions):,} {_noun(found)} sorted into {len(found.classes)} classes."
+    accuracy, sorted_ = found.accuracy, _telling(found).headline(found)
     if accuracy is None:
         return f"{sorted_} The accuracy is not measured yet."
     if found.skipped:
-        return f"{sorted_} Accuracy: {_between(accuracy)}, with {len(found.skipped)} skipped."
-    return f"{sorted_} Accuracy: {_figure(accuracy)}, {_between(accuracy)}."
+        return f"{sorted_} Accuracy: {between(accuracy)}, with {len(found.skipped)} skipped."
+    return f"{sorted_} Accuracy: {as_text(accuracy)}, {between(accuracy)}."
+
+
+def _sorted(found: Assessment) -> str:
+    return f"{len(found.predictions):,} {noun_of(found)} sorted into {len(found.classes)} classes."
 
 
 def plain_findings(found: Assessment) -> list[str]:
     """What the random labels show, for a reader who knows none of the terms."""
-    return [*_findings(found)] or ["How often it is right is not known yet."]
+    return [*_telling(found).findings(found)] or ["How often it is right is not known yet."]
 
 
 def goal_progress(found: Assessment) -> list[str]:
@@ -114,31 +153,6 @@ def nothing_learned(found: Assessment) -> str:
     return f"{cause}, so the class names give the model nothing to learn from"
 
 
-def _noun(found: Assessment) -> str:
-    return found.fitted.model.featurizer.noun
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
-
-
-def _between(figure: Accuracy) -> str:
-    """Rounded outward, so that it never says more than is known."""
-    low, high = math.floor(100 * figure.low + 1e-6), math.ceil(100 * figure.high - 1e-6)
-    return f"between {low}% and {high}%"
-
-
-def _as_count(figure: Accuracy) -> str:
-    """Such as "8 of 8", where a percentage would overstate it. Weighted labels have no count."""
-    hits = figure.value * figure.count
-    is_small = figure.count < FEWEST_FOR_PERCENT or round(100 * figure.value) in (0, 100)
-    return f"{hits:,.0f} of {figure.count:,}" * (is_small and abs(hits - round(hits)) < 1e-6)
-
-
-def _figure(figure: Accuracy) -> str:
-    return _as_count(figure) or f"{figure.value:.0%}"
-
-
 def _reviews_all(found: Assessment) -> bool:
     thresholds = found.fitted.model.thresholds
     return thresholds is not None and thresholds.review == NEVER
@@ -147,7 +161,7 @@ def _reviews_all(found: Assessment) -> bool:
 def _teachers(found: Assessment) -> list[str]:
     """What the model learned from, apart from the target's labels."""
     source = found.domains.source
-    taught = [f"{len(source):,} source {_noun(found)}"] if len(source) else []
+    taught = [f"{len(source):,} source {noun_of(found)}"] if len(source) else []
     by_name = any(isinstance(each, ViewProbe) for each in found.fitted.data.prelearned())
     if found.fitted.method.reads_views:
         taught += ["the teacher"] * bool(found.domains.teacher) + ["the class names"] * by_name
@@ -156,15 +170,18 @@ def _teachers(found: Assessment) -> list[str]:
 
 def _made_of(found: Assessment) -> Iterator[str]:
     source, taught = found.domains.source, ", ".join(_teachers(found))
-    labels = _counted(int((found.table["purpose"] != CHECK).sum()), "target label")
+    labels = with_count(int((found.table["purpose"] != CHECK).sum()), "target label")
     yield (
-        f"The model sorts {len(found.predictions):,} {_noun(found)} into {len(found.classes)} "
+        f"The model sorts {len(found.predictions):,} {noun_of(found)} into {len(found.classes)} "
         f"classes. It learned from {' and '.join(filter(None, [taught, labels]))}."
     )
     if cause := nothing_learned(found):
         yield f"Its answers mean nothing until you label some samples: {cause}."
     if len(source) and (added := sorted(set(found.classes) - set(source.classes))):
         yield f"Only the target has these classes: {', '.join(added)}."
+
+
+def _unlearned(found: Assessment) -> Iterator[str]:
     if unlearned := sorted(set(found.table["class"]) - set(found.classes)):
         yield (
             f"Only check labels have these classes, so the model can't give them: "
@@ -183,11 +200,11 @@ def _class_counts(found: Assessment) -> Iterator[str]:
 def _findings(found: Assessment) -> Iterator[str]:
     if not found.accuracy:
         return
-    yield _outcome(found, found.accuracy, _noun(found), "sorts {} correctly")
+    yield outcome(found, found.accuracy, noun_of(found), "sorts {} correctly")
     for name in _watched(found):
         if recall := found.recall(name):
-            finds = _outcome(found, recall, f"{name!r} {_noun(found)}", "finds {}")
-            yield finds + _misses(found, name)
+            finds = outcome(found, recall, f"{name!r} {noun_of(found)}", "finds {}")
+            yield finds + misses(found, name)
 
 
 def _watched(found: Assessment) -> list[str]:
@@ -199,25 +216,6 @@ def _watched(found: Assessment) -> list[str]:
     return found.per_class.query("recall < 1").nsmallest(1, "recall")["class"].tolist()
 
 
-def _outcome(found: Assessment, figure: Accuracy, things: str, verb: str) -> str:
-    if found.skipped:  # The labeled ones alone would flatter the model.
-        return f"Of 100 {things} it {verb.format(_between(figure).replace('%', ''))}."
-    if count := _as_count(figure):
-        return f"In a random test it {verb.format(f'{count} {things}')}."
-    return f"Of 100 {things} it {verb.format(f'about {100 * figure.value:.0f}')}."
-
-
-def _misses(found: Assessment, name: str) -> str:
-    passed = int((found.predictions["class"] != name).sum())
-    if not passed or not (share := found.missed(name)):
-        return ""
-    among = f"among the {passed:,} that it passes as something else"
-    likely, most = round(share.value * passed), math.ceil(share.high * passed)
-    if not likely or found.skipped:
-        return f" Up to {most:,} may remain {among}."
-    return f" About {likely:,} remain{'s' * (likely == 1)} {among}, and perhaps up to {most:,}."
-
-
 def _accuracy(found: Assessment) -> Iterator[str]:
     if not (accuracy := found.accuracy) or not found.largest_class:
         yield "Accuracy is unknown: label the random sample to measure it."
@@ -225,15 +223,15 @@ def _accuracy(found: Assessment) -> Iterator[str]:
     purposes, (name, share) = set(found.counted["purpose"]), found.largest_class
     kind = f"{purposes.pop()} label" if len(purposes) == 1 else "random label"
     yield (
-        f"Accuracy is {_figure(accuracy)} on {_counted(accuracy.count, kind)}. If those were "
-        f"drawn at random, it lies {_between(accuracy)} (95% interval). "
+        f"Accuracy is {as_text(accuracy)} on {with_count(accuracy.count, kind)}. If those were "
+        f"drawn at random, it lies {between(accuracy)} (95% interval). "
         f"Always answering {name!r} would score {share:.0%}."
     )
 
 
 def _gaps(found: Assessment) -> Iterator[str]:
     """What the random labels leave out."""
-    noun = _noun(found)
+    noun = noun_of(found)
     if found.skipped:
         yield (
             f"Random {noun} that were skipped or left out: {len(found.skipped)}. Each interval "
@@ -263,7 +261,7 @@ def _recalls(found: Assessment) -> Iterator[str]:
     table = found.per_class
     lowest = table[table["labels"] > 0].nsmallest(_MOST_CLASSES_LISTED, "recall")["class"]
     figures = [
-        f"{name} {_figure(recall)} ({_between(recall)})"
+        f"{name} {as_text(recall)} ({between(recall)})"
         for name in lowest
         if (recall := found.recall(name))
     ]
@@ -281,6 +279,8 @@ def _recall_goals(found: Assessment) -> Iterator[str]:
     for name, share in fit.goals.recall.items():
         assert fit.thresholds is not None
         least = min(0.5, fit.thresholds.claims[found.classes.index(name)])
+        if name in found.fitted.model.task.sought:  # It is whatever the first class is not.
+            least = 1 - fit.thresholds.passes
         if missing := fit.missing.get(name):
             yield (
                 f"A recall of {share:.0%} for {name!r} can't be promised yet. It needs {missing} "
@@ -301,8 +301,8 @@ def _false_alarms(found: Assessment, name: str) -> str:
     if not (cost := found.false_alarms(name)):
         return ""
     return (
-        f" The cost is false alarms: {_figure(cost)} {'' if _as_count(cost) else 'of the '}other "
-        f"{_noun(found)} ({_between(cost)})."
+        f" The cost is false alarms: {as_text(cost)} {'' if as_count(cost) else 'of the '}other "
+        f"{noun_of(found)} ({between(cost)})."
     )
 
 
@@ -314,7 +314,7 @@ def _joint_recalls(found: Assessment) -> Iterator[str]:
     if contested := found.contested:
         yield (
             f"The model alone can't meet {every} recalls: more than one of their classes claims "
-            f"{contested:,} of the {_noun(found)}. Those are marked for review, and the recalls "
+            f"{contested:,} of the {noun_of(found)}. Those are marked for review, and the recalls "
             "hold only if a person decides them."
         )
     elif any((r := found.recall(name)) is None or r.low < goal for name, goal in goals.items()):
@@ -343,7 +343,7 @@ def _accuracy_goal(found: Assessment) -> Iterator[str]:
         )
 
 
-def _warnings(found: Assessment) -> Iterator[str]:
+def _mismatch(found: Assessment) -> Iterator[str]:
     fitted, source = found.fitted, Counter(found.domains.source.classes)
     if source and fitted.data.shares is None:
         before = np.array([source[name] for name in found.classes]) / source.total()
@@ -360,16 +360,25 @@ def _warnings(found: Assessment) -> Iterator[str]:
     if (agreement := fitted.agreement) and agreement.high < max(0.6, 1 / len(found.classes) + 0.15):
         yield (
             "Your labels contradict the source model: without them it gets only "
-            f"{_figure(agreement)} right. Check that each class means the same in both."
+            f"{as_text(agreement)} right. Check that each class means the same in both."
         )
+
+
+def _doubts(found: Assessment) -> Iterator[str]:
     if doubted := int(found.mistakes["doubted"].sum()):
         yield f"The model doubts {doubted} of your labels: they come first among the mistakes."
-    if groups := suspect_groups(fitted.data):
+
+
+def _groups(found: Assessment) -> Iterator[str]:
+    if groups := suspect_groups(found.fitted.data):
         yield (
-            f"A group of {len(groups[0]):,} {fitted.model.featurizer.noun} look like each other, "
+            f"A group of {len(groups[0]):,} {noun_of(found)} look like each other, "
             "but like no known class. It may be a new class, or a known one that looks different "
             "here. Its typical members come first among the suggestions and under Unfamiliar."
         )
+
+
+def _unfamiliar(found: Assessment) -> Iterator[str]:
     if strange := int((found.predictions["unfamiliar"] > 0.5).sum()):
         share = strange / len(found.predictions)
         yield f"Flagged as unfamiliar, like no known class: {strange:,} ({share:.0%})."

@@ -304,6 +304,8 @@ class Deploy(Section):
     weights: str | None = None
     recall: str | dict[str, Share] | None = None
     accuracy: Share | None = None
+    normal: str | None = None
+    false_alarms: Share | None = None
 
 
 class Compute(Section):

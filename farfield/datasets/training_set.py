@@ -39,6 +39,11 @@ class Representation:
         """How much each view counts, before anything is known of the task."""
         return dict.fromkeys(self.views, 1)
 
+    @property
+    def whole_views(self) -> Views:
+        """The views that have a weight. Any others describe parts of a sample."""
+        return {name: view for name, view in self.views.items() if name in self.view_weights}
+
     def points(self, rows: np.ndarray) -> np.ndarray:
         """The vectors between which distances are measured."""
         return unit_length(self.features[rows]) if self.unit else self.features[rows]
@@ -120,6 +125,7 @@ class TrainingSet:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     shares: np.ndarray | None = None
     is_random: np.ndarray | None = None
+    groups: np.ndarray | None = None  # by row of `samples`: a number that near copies share
     prelearned: Callable[[], Sequence[Head]] = tuple  # gives classifiers that needed no label
     _work: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)
     _label_free_work: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)

@@ -17,6 +17,7 @@ from farfield.datasets.preprocessor import Preprocessor
 from farfield.features.featurizer import MAIN, Featurizer, GivenFeatures
 from farfield.features.images import ImageFeaturizer, unpack_encoder, without_siglip
 from farfield.features.names import TextSide
+from farfield.features.odd_patches import OddPatches
 from farfield.networks.backbones import fetch_pretrained
 from farfield.networks.devices import choose_device
 from farfield.networks.encoders import Encoder
@@ -151,5 +152,6 @@ def unpack_featurizer(arrays: Arrays, stored: dict[str, Any], width: int) -> Fea
 
         return ClipFeaturizer.unpack(arrays, stored)
     if encoder := unpack_encoder(arrays, stored):
-        return ImageFeaturizer.unpack(encoder, arrays, stored)
+        kind = OddPatches if "bank.points" in arrays else ImageFeaturizer
+        return kind.unpack(encoder, arrays, stored)
     return GivenFeatures(width, stored.get("columns"))

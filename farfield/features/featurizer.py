@@ -38,6 +38,9 @@ class ClassScore(Protocol):
     def slopes(self, views: Views) -> Views | None:
         """Its gradient at one sample's views. None if it moves in steps, as a tree's does."""
 
+    def of_patches(self, views: Views) -> np.ndarray:
+        """Its value at each patch of one sample, if the head scores patches."""
+
 
 class Featurizer(ABC):
     """Computes samples' views, caches them, and stores itself in a model's file."""

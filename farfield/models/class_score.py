@@ -9,6 +9,7 @@ from torch import Tensor
 from farfield.datasets.training_set import Head, Views
 from farfield.features.featurizer import MAIN
 from farfield.features.representations import Features
+from farfield.methods.inspection.detector import Detector
 from farfield.models.heads import HeadNetwork
 from farfield.networks.classifiers import Classifier
 from farfield.shallow.views import ViewProbe
@@ -41,6 +42,10 @@ class HeadScore:
         odds = self._log_odds(HeadNetwork(self.head)(inputs))
         slopes = torch.autograd.grad(odds, list(inputs.values()), materialize_grads=True)
         return {name: slope.numpy() for name, slope in zip(inputs, slopes, strict=True)}
+
+    def of_patches(self, views: Views) -> np.ndarray:
+        assert isinstance(self.head, Detector)
+        return self.head.evidence(views, self.number)
 
     def _differences(self, features: np.ndarray) -> np.ndarray:
         """The gradient of a head that torch can't follow, from a step each way in each feature."""

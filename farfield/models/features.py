@@ -21,6 +21,7 @@ from farfield.datasets.training_set import Head, Representation, Views
 from farfield.features.choosing import unpack_featurizer
 from farfield.features.featurizer import MAIN, Featurizer
 from farfield.features.images import ImageFeaturizer
+from farfield.features.odd_patches import OddPatches
 from farfield.features.representations import Features
 from farfield.features.windows import WindowScorer
 from farfield.models.base import Model, PathName, ReadViews
@@ -205,7 +206,7 @@ class FeatureModel(Model):
             outputs = list(graph(example))
         name = "features" if example.is_floating_point() else "images"
         metadata = {"classes": json.dumps(self.classes)}
-        if isinstance(self.featurizer, ImageFeaturizer):
+        if isinstance(self.featurizer, ImageFeaturizer | OddPatches):
             metadata["preprocessor"] = json.dumps(asdict(self.featurizer.preprocessor))
         export_onnx(Path(path), graph, example, name, outputs, metadata)
 

@@ -15,6 +15,7 @@ from farfield.core.storage import Arrays, load_arrays, save_arrays, under_prefix
 from farfield.datasets.training_set import Head, Representation
 from farfield.features.featurizer import MAIN
 from farfield.kernels.expansion import Expansion
+from farfield.methods.inspection.detector import Detector
 from farfield.networks.classifiers import (
     Classifier,
     pack_classifier,
@@ -51,6 +52,8 @@ def head_width(head: Head) -> int:
     """The width of the main view that a stored head takes."""
     if isinstance(head, KernelHead):
         return head.points.shape[1]
+    if isinstance(head, Detector):  # Without patches, a point is the main view and one zero.
+        return head.flaws.shape[2] - 1
     if isinstance(head, ViewProbe):
         return len(head.weights[MAIN])
     assert isinstance(head, Classifier)
@@ -62,7 +65,7 @@ class HeadNetwork(nn.Module):
 
     def __init__(self, head: Head) -> None:
         super().__init__()
-        if not isinstance(head, Classifier | ViewProbe):
+        if not isinstance(head, Classifier | ViewProbe | Detector):
             raise FarfieldError(
                 "a kernel method's or an estimator's model can't be written as ONNX"
             )
@@ -71,13 +74,17 @@ class HeadNetwork(nn.Module):
     def forward(self, views: dict[str, Tensor]) -> Tensor:
         if isinstance(self.head, Classifier):
             return self.head(views[MAIN])
+        if isinstance(self.head, Detector):
+            return self.head.logits(views)
         weights = self.head.weights.items()
         parts = (F.normalize(views[name]) @ torch.tensor(weight) for name, weight in weights)
         return sum(parts, torch.tensor(self.head.bias))
 
 
 def is_storable(head: Head) -> bool:
-    return isinstance(head, LinearProbe | ViewProbe | Classifier | Expansion | KernelHead)
+    return isinstance(
+        head, LinearProbe | ViewProbe | Classifier | Expansion | KernelHead | Detector
+    )
 
 
 def pack_head(head: Head) -> tuple[Arrays, dict[str, Any]]:
@@ -88,6 +95,8 @@ def pack_head(head: Head) -> tuple[Arrays, dict[str, Any]]:
             return with_prefix("view", head.weights) | {"bias": head.bias}, {}
         case Classifier():
             return pack_classifier(head)
+        case Detector():
+            return head.pack(), {}
         case Expansion():
             return asdict(head), {}
         case KernelHead():
@@ -101,6 +110,8 @@ def pack_head(head: Head) -> tuple[Arrays, dict[str, Any]]:
 def restore_head(arrays: Arrays, description: dict[str, Any]) -> Head:
     if weights := under_prefix("view", arrays):
         return ViewProbe(weights, arrays["bias"])
+    if "flaws" in arrays:
+        return Detector.unpack(arrays)
     if "gammas" not in arrays:
         return restore_classifier(arrays, description)
     expansion = Expansion(**{name: array for name, array in arrays.items() if name != "points"})

@@ -26,10 +26,19 @@ def frozen_features(encoder: Encoder, pixels: np.ndarray, device: torch.device) 
     """As `run_network`, for an encoder whose weights no longer change."""
     if device.type != "cpu" or not encoder.is_large:
         return run_network(encoder, pixels, None, device)
+    return _run(encoder, _plan_of(encoder), pixels)
+
+
+def lean_form(encoder: Encoder) -> LeanVit | None:
+    """The quicker form that `frozen_features` runs on a CPU, if there is one."""
+    return _plan_of(encoder)[0] if encoder.is_large else None
+
+
+def _plan_of(encoder: Encoder) -> _Plan:
     with _planning:
         if encoder not in _plans:
             _plans[encoder] = _choose_plan(encoder.cpu())
-    return _run(encoder, _plans[encoder], pixels)
+        return _plans[encoder]
 
 
 def fastest_precision(device: torch.device) -> torch.dtype:

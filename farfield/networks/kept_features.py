@@ -43,6 +43,7 @@ class Reader:
     code: Sequence[object]  # the files and the settings that decide them
     chunk: int  # samples at once
     features: Callable[[Encoder, list[np.ndarray], torch.device], np.ndarray] = _of_images
+    width: int = 0  # of those features, if they are not the encoder's own
 
     def try_load(self, sample: Any) -> np.ndarray | str:
         try:
@@ -139,7 +140,7 @@ def kept_features(
     `wait` announces a long run. With no `cache`, nothing is hashed or written.
     """
     if cache is None:
-        return _gathered(_in_turn(encoder, reader, samples, device), encoder.width)
+        return _gathered(_in_turn(encoder, reader, samples, device), reader.width or encoder.width)
     store, model = FeatureCache(cache), reader.key(encoder, device)
     keys = [f"{model} {content}" if content else str(n) for n, content in enumerate(contents)]
     known: dict[str, Any] = store.read(keys)
@@ -153,7 +154,7 @@ def kept_features(
             store.write({k: v for k, v in new.items() if " " in k and not isinstance(v, str)})
             known |= new
             bar.update(len(chunk))
-    return _gathered([known[key] for key in keys], encoder.width)
+    return _gathered([known[key] for key in keys], reader.width or encoder.width)
 
 
 def _gathered(results: Results, width: int) -> tuple[np.ndarray, dict[int, str]]:

@@ -89,7 +89,8 @@ class LeanVit(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         stream, summaries = self.tokens((images - self.mean) / self.std).contiguous(), {}
         for number, block in enumerate(self.blocks, 1):
-            stream = self._block(stream, block, number)
+            is_last = number == len(self.blocks)
+            stream = self._block(stream, block, number, is_last and not (self.taps or self.pool))
             if number in self.taps:
                 summaries[number] = token_summary(self.last_norm(stream))
         if self.taps:
@@ -98,10 +99,19 @@ class LeanVit(nn.Module):
             return self.last_norm(stream[:, 0])
         return _attention_pool(self.pool, self.last_norm(stream), self.heads)
 
-    def _block(self, stream: Tensor, block: dict[str, list[Tensor]], number: int) -> Tensor:
+    def streams(self, images: Tensor) -> list[Tensor]:
+        """The tokens before the first block, and after each one."""
+        streams = [self.tokens((images - self.mean) / self.std).contiguous()]
+        for number, block in enumerate(self.blocks, 1):
+            streams.append(self._block(streams[-1].clone(), block, number))
+        return streams
+
+    def _block(
+        self, stream: Tensor, block: dict[str, list[Tensor]], number: int, class_only: bool = False
+    ) -> Tensor:
         mixed = self._linear(self._normalised(stream), block["qkv"])
         query, key, value = mixed.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        if number == len(self.blocks) and not (self.taps or self.pool):
+        if class_only:
             stream, query = stream[:, :1], query[:, :, :1]
         # The first block's scores are the largest, and would lose most by rounding.
         attend = _fused_attention if number == 1 else self.attend

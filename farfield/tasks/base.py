@@ -16,6 +16,7 @@ class Task(ABC):
     """What a label and an answer are. A label is kept as text, whatever the task."""
 
     name: ClassVar[str]  # as a model's file stores it
+    sought: ClassVar[tuple[str, ...]] = ()  # rare classes, whose likely members are worth a label
 
     @abstractmethod
     def read(self, text: str, vocabulary: Vocabulary, origin: str) -> str:
@@ -38,6 +39,18 @@ class Task(ABC):
         self, classes: Sequence[str], scores: np.ndarray, answers: np.ndarray
     ) -> dict[str, np.ndarray]:
         """The columns that state the answers in a table of predictions."""
+
+    def is_right(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Whether each answer agrees with its label. Both are text."""
+        return answers == labels
+
+    def members(self, labels: np.ndarray, name: str) -> np.ndarray:
+        """Which labels or answers count for this class, in its figures and its goal."""
+        return labels == name
+
+    def chances(self, scores: np.ndarray, number: int) -> np.ndarray:
+        """Each sample's chance of being one of this class's `members`."""
+        return scores[:, number]
 
     @abstractmethod
     def temperature(self, logits: HeldOut) -> float | None:

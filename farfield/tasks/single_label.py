@@ -67,7 +67,7 @@ class SingleLabel(Task):
         return fit_temperature(logits.values[used], logits.labels[used])
 
     def thresholds(self, scores: HeldOut, classes: list[str], goals: Goals) -> ThresholdFit:
-        fit, claims = ThresholdFit(goals), [NEVER] * len(classes)
+        fit, names = ThresholdFit(goals), np.array(classes)
         if not goals.recall and goals.accuracy is None:
             return fit
 
@@ -80,28 +80,41 @@ class SingleLabel(Task):
                 fit.not_random.add(name)
             return used
 
+        fit.thresholds = self._without_goals(len(classes))
         for name, share in goals.recall.items():
-            used = evidence(name, scores.labels == (number := classes.index(name)), share)
-            claims[number] = recall_threshold(scores.values[used, number], share)
-        several = len(goals.recall) > 1
-        fit.thresholds = Thresholds(claims, 0.0 if several else None, several)
+            own = scores.values[evidence(name, self.members(names[scores.labels], name), share)]
+            fit.thresholds = self._for_recall(fit.thresholds, own, classes.index(name), share)
+        if len(goals.recall) > 1:
+            fit.thresholds = replace(fit.thresholds, review=0.0, reviews_contested=True)
         if goals.accuracy is not None:
             used = evidence("", np.ones(len(scores.rows), bool), goals.accuracy)
-            least = review_threshold(*_answers(scores, used, fit.thresholds), goals.accuracy)
+            answers = self._answers(scores, used, fit.thresholds, names)
+            least = review_threshold(*answers, goals.accuracy)
             fit.thresholds = replace(fit.thresholds, review=NEVER if "" in fit.missing else least)
         return fit
 
+    def _without_goals(self, classes: int) -> Thresholds:
+        return Thresholds([NEVER] * classes)
 
-def _answers(
-    held: HeldOut, used: np.ndarray, thresholds: Thresholds
-) -> tuple[np.ndarray, np.ndarray]:
-    """The score of each answer that may go unmarked, and whether it is right.
+    def _for_recall(
+        self, thresholds: Thresholds, scores: np.ndarray, number: int, share: float
+    ) -> Thresholds:
+        """`scores` are those of the class's held-out members."""
+        claims = list(thresholds.claims)
+        claims[number] = recall_threshold(scores[:, number], share)
+        return replace(thresholds, claims=claims)
 
-    A skipped sample's answer counts as wrong.
-    """
-    values, labels = held.values[used], held.labels[used]
-    if held.skipped is not None:
-        values, labels = np.r_[values, held.skipped], np.r_[labels, [-1] * len(held.skipped)]
-    chosen = thresholds.choose(torch.tensor(values)).numpy()
-    kept = ~thresholds.contested(torch.tensor(values)).numpy()
-    return values[np.arange(len(chosen)), chosen][kept], (chosen == labels)[kept]
+    def _answers(
+        self, held: HeldOut, used: np.ndarray, thresholds: Thresholds, names: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The score of each answer that may go unmarked, and whether it is right.
+
+        A skipped sample's answer counts as wrong.
+        """
+        values, labels = held.values[used], names[held.labels[used]]
+        if held.skipped is not None:
+            values, labels = np.r_[values, held.skipped], np.r_[labels, [""] * len(held.skipped)]
+        chosen = thresholds.choose(torch.tensor(values)).numpy()
+        kept = ~thresholds.contested(torch.tensor(values)).numpy()
+        right = self.is_right(names[chosen], labels)
+        return values[np.arange(len(chosen)), chosen][kept], right[kept]

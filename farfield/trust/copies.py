@@ -6,6 +6,7 @@ neighbour is below r with the chance r^(mk), however tight their class is (Levin
 """
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -63,6 +64,14 @@ def copy_groups(
     is_large = np.arange(radii.shape[1]) + 2 > max(3, len(rows) / (8 * classes))
     may_be_class = is_large & (distances[:, 1:] > 2 * spacing)
     return groups_within(spacing * np.where(may_be_class, _TIGHT, ratio))
+
+
+def joined_groups(rows: np.ndarray, copies: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Samples are of one group if they are copies, or if the user gave them one group's name."""
+    named, count = np.flatnonzero(names != ""), len(names)
+    hubs = count + np.r_[copies, count + pd.factorize(names[named])[0]]
+    links = coo_array((np.ones(len(hubs)), (np.r_[rows, named], hubs)), (3 * count,) * 2)
+    return connected_components(links, directed=False)[1][:count]
 
 
 def _nearest_others(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy.special import expit, ndtri, softmax
 from scipy.stats import rankdata
 from torch import Tensor
@@ -76,10 +77,12 @@ class Thresholds:
     claims: list[float]  # for each class, the score from which it is given; NEVER for most
     review: float | None = None  # an answer with a lower score is marked for review
     reviews_contested: bool = False  # so is a sample that reaches several classes' thresholds
+    passes: float = 0  # the first class is given only from this score, or from its own threshold
 
     def choose(self, scores: Tensor) -> Tensor:
         """Each sample's class: the highest that reaches its threshold, or else the highest."""
-        return (scores + self._reached(scores)).argmax(1)
+        barred = F.pad((scores[:, :1] < self.passes).to(scores.dtype), (0, scores.shape[1] - 1))
+        return (scores + self._reached(scores) - barred).argmax(1)
 
     def contested(self, scores: Tensor) -> Tensor:
         """Whether several classes claim a sample, though only one can get it."""

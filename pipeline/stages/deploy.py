@@ -14,7 +14,7 @@ from farfield.datasets.sources import locate
 from pipeline import chosen, paths
 from pipeline.params import OFF, Params
 from pipeline.runner import run_stage
-from pipeline.users_files import BUILT_IN, located
+from pipeline.users_files import BUILT_IN, located, normal_folder
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +29,11 @@ def main(params: Params) -> None:
     settings, metrics = params.deploy, paths.REPORTS / "deploy.json"
     workers, scheduler = params.compute.workers, params.compute.scheduler
     with atomic_folder(paths.MODELS / "deploy") as folder, cluster(workers, scheduler):
-        sources = [] if OFF in settings.source else list(map(place_of, settings.source))
-        if not (sources or settings.classes or settings.teacher) or settings.target in (
-            OFF,
-            None,
-            "",
-        ):
+        # The built-in digits are the default source, and have nothing to do with a user's parts.
+        is_unused = normal_folder(params) and set(settings.source) <= set(BUILT_IN)
+        sources = [] if OFF in settings.source or is_unused else [*map(place_of, settings.source)]
+        can_learn = sources or settings.classes or settings.teacher or settings.normal
+        if not can_learn or settings.target in (OFF, None, ""):
             write_json(folder / "about.json", {"model": "none"})
             write_json(metrics, {"skipped": "its data is `none`"})
             return
@@ -52,6 +51,7 @@ def main(params: Params) -> None:
             "method": chosen.to_deploy(params),
             "backbone": automatic if settings.backbone == "auto" else located(settings.backbone)[0],
             "teacher": settings.teacher and located(settings.teacher)[0],
+            "normal": settings.normal and str(normal_folder(params) or settings.normal),
             "weights": settings.weights and paths.users_path(settings.weights),
         }
         if isinstance(settings.classes, str):

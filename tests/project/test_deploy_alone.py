@@ -47,3 +47,14 @@ def test_a_single_stage_is_recorded_with_the_params_that_it_ran_with(deployed, t
     assert method_after() == "auto"
     change(folder, deploy__method="pooled")
     assert method_after("--single-item", "check_params") == "pooled"
+
+
+def test_good_images_alone_make_a_model_and_a_change_to_them_is_noticed(deployed, tmp_path):
+    folder = shutil.copytree(deployed, tmp_path / "study")
+    good = shutil.copytree(DATA / "labeled/ok", folder / "good")
+    change(folder, deploy__source="none", deploy__normal="good", deploy__false_alarms=0.3)
+    run("dvc", "repro", "deploy", cwd=folder)
+    assert farfield.load(folder / "models/deploy").classes == ["normal", "anomalous"]
+    assert "At most 30% of the good" in (folder / "models/deploy/index.html").read_text("utf-8")
+    min(good.iterdir()).unlink()
+    assert stages_run(run("dvc", "repro", "deploy", cwd=folder)) == {"deploy"}

@@ -51,6 +51,7 @@ class FewShotMethod(Method):
     needs: ClassVar[tuple[InputKind, ...]] = ("features",)
     needs_target_labels: ClassVar[bool] = True
     reads_views: ClassVar[bool] = False  # If not, only the main view is computed for it.
+    needs_groups: ClassVar[bool] = False  # whether it reads `data.groups` with no target label too
     folds: ClassVar[int] = 4  # in which `adapt` holds labels out, to measure and calibrate
 
     def fit(self, data: TrainingSet) -> Head | FittedEstimator:

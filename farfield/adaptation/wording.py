@@ -1,0 +1,52 @@
+"""Figures in plain words."""
+
+import math
+
+from farfield.adaptation.assessment import Assessment
+from farfield.trust.accuracy import Accuracy
+
+FEWEST_FOR_PERCENT = 50  # Fewer labels stand as counts.
+
+
+def noun_of(found: Assessment) -> str:
+    return found.fitted.model.featurizer.noun
+
+
+def with_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
+
+
+def between(figure: Accuracy) -> str:
+    """Rounded outward, so that it never says more than is known."""
+    low, high = math.floor(100 * figure.low + 1e-6), math.ceil(100 * figure.high - 1e-6)
+    return f"between {low}% and {high}%"
+
+
+def as_count(figure: Accuracy) -> str:
+    """Such as "8 of 8", where a percentage would overstate it. Weighted labels have no count."""
+    hits = figure.value * figure.count
+    is_small = figure.count < FEWEST_FOR_PERCENT or round(100 * figure.value) in (0, 100)
+    return f"{hits:,.0f} of {figure.count:,}" * (is_small and abs(hits - round(hits)) < 1e-6)
+
+
+def as_text(figure: Accuracy) -> str:
+    return as_count(figure) or f"{figure.value:.0%}"
+
+
+def outcome(found: Assessment, figure: Accuracy, things: str, verb: str) -> str:
+    if found.skipped:  # The labeled ones alone would flatter the model.
+        return f"Of 100 {things} it {verb.format(between(figure).replace('%', ''))}."
+    if count := as_count(figure):
+        return f"In a random test it {verb.format(f'{count} {things}')}."
+    return f"Of 100 {things} it {verb.format(f'about {100 * figure.value:.0f}')}."
+
+
+def misses(found: Assessment, name: str) -> str:
+    passed = int((~found.are(found.predictions["class"], name)).sum())
+    if not passed or not (share := found.missed(name)):
+        return ""
+    among = f"among the {passed:,} that it passes as something else"
+    likely, most = round(share.value * passed), math.ceil(share.high * passed)
+    if not likely or found.skipped:
+        return f" Up to {most:,} may remain {among}."
+    return f" About {likely:,} remain{'s' * (likely == 1)} {among}, and perhaps up to {most:,}."

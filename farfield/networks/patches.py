@@ -1,0 +1,106 @@
+"""An image as a grid of patches, each described at several depths."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from farfield.networks.devices import as_input
+from farfield.networks.encoders import Encoder
+from farfield.networks.hog import direction_votes
+from farfield.networks.inference import lean_form
+from farfield.networks.last_blocks import all_streams
+from farfield.networks.layers import tapped_blocks
+from farfield.networks.vit import has_lean_form
+
+_FEWEST_PATCHES, _USUAL_PATCHES, _MOST_PATCHES = 64, 600, 2400
+_USUAL_PIXELS = 500_000
+_LONGEST_TILE = 37  # patches, as DINOv2 was trained. Attention over more would be slow too.
+_HOG_SIDE = 14
+
+
+def has_patches(encoder: Encoder) -> bool:
+    name = encoder.architecture.name
+    return name == "hog" or (name == "dinov2" and has_lean_form(encoder))
+
+
+def patch_side(encoder: Encoder) -> int:
+    return int(encoder.architecture.config.get("patch_size", _HOG_SIDE))
+
+
+def patch_count(pixels: float, side: int) -> int:
+    """Beyond half a megapixel, an image of four times the area gets twice the patches.
+
+    A small image gets fewer, so that its sides are enlarged at most twice.
+    """
+    by_area = _USUAL_PATCHES * max(1, pixels / _USUAL_PIXELS) ** 0.5
+    return round(np.clip(min(by_area, 4 * pixels / side**2), _FEWEST_PATCHES, _MOST_PATCHES))
+
+
+def patch_grid(height: int, width: int, count: int) -> tuple[int, int]:
+    """Rows and columns of about `count` patches in the image's shape, which fill equal tiles."""
+
+    def along(ratio: float) -> int:
+        length = min(count, max(1, round((count * ratio) ** 0.5)))
+        across = max(1, round((count / ratio) ** 0.5))
+        length = max(length, math.ceil(0.8 * count / across))  # if a thin strip was rounded down
+        return math.ceil(length / _tiles(length)) * _tiles(length)
+
+    return along(height / width), along(width / height)
+
+
+def _tiles(length: int) -> int:
+    return math.ceil(length / _LONGEST_TILE)
+
+
+class PatchNetwork(nn.Module):
+    """From uint8 (n, height, width, bands) to (n, patches, depths, width), row by row.
+
+    Each group of three bands adds its own depths.
+    """
+
+    def __init__(self, encoder: Encoder, groups: list[tuple[int, ...]], lean: bool) -> None:
+        """The `lean` form is quicker on a CPU, but can't be exported."""
+        super().__init__()
+        self.encoder, self.groups, self.side = encoder, groups, patch_side(encoder)
+        self.lean = lean_form(encoder) if lean and encoder.architecture.name != "hog" else None
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat([self._of_rgb(as_input(images[..., list(g)])) for g in self.groups], 2)
+
+    def _of_rgb(self, images: Tensor) -> Tensor:
+        if self.encoder.architecture.name == "hog":
+            return _histograms(images)
+        height, width = (length // _tiles(length // self.side) for length in images.shape[2:])
+        rows = [
+            torch.cat([self._tokens(tile) for tile in strip.split(width, 3)], 2)
+            for strip in images.split(height, 2)
+        ]
+        return torch.cat(rows, 1).flatten(1, 2)
+
+    def _tokens(self, tile: Tensor) -> Tensor:
+        """(n, rows, columns, depths, width), each token of unit length."""
+        backbone = self.encoder.backbone
+        streams = (
+            self.lean.streams(tile)
+            if self.lean
+            else all_streams(backbone, self.encoder.backbone_inputs(tile))
+        )
+        # The first quarter of the network sees little but grain.
+        tapped = [streams[block][:, 1:] for block in tapped_blocks(len(streams) - 1)[:-1]]
+        tokens = F.normalize(backbone.get_submodule("layernorm")(torch.stack(tapped, 2)), dim=3)
+        return tokens.unflatten(1, (tile.shape[2] // self.side, -1))
+
+
+def _histograms(images: Tensor) -> Tensor:
+    """Gradient directions and extreme colours, in windows of two sizes around each patch."""
+    votes, depths = direction_votes(images), []
+    soft = F.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+    for margin in (2, _HOG_SIDE // 2):
+        window = _HOG_SIDE + 2 * margin, _HOG_SIDE, margin
+        edges = F.avg_pool2d(votes, *window, count_include_pad=False)
+        light, dark = F.max_pool2d(soft, *window), -F.max_pool2d(-soft, *window)
+        depths.append(torch.cat([(edges + 1e-4).sqrt(), 0.1 * light, 0.1 * dark], 1))
+    return torch.stack(depths, 1).flatten(3).movedim(3, 1)

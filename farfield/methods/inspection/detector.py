@@ -15,7 +15,8 @@ from farfield.features.featurizer import MAIN
 from farfield.features.odd_patches import DISTANCES, POINTS
 from farfield.networks.patch_bank import FAR, PatchBank
 
-PEAK = 3  # patches that make a sample's score
+FLAW = 3  # patches that stand for a defect
+_PEAK = 10  # patches that make a sample's score
 _SHARPNESS = 4  # turns a resemblance to a kind into its logit
 _NO_KIND = -20.0
 _AT_ONCE = 64
@@ -65,8 +66,9 @@ class Patches(NamedTuple):
 
 
 def peak(values: Tensor) -> Tensor:
-    """The mean of each sample's highest patches."""
-    return values.topk(min(PEAK, values.shape[1])).values.mean(1)
+    """A mean of each sample's highest patches. The k-th counts 1 / k, so one alone can decide."""
+    weights = 1 / torch.arange(1, min(_PEAK, values.shape[1]) + 1)
+    return values.topk(len(weights)).values @ (weights / weights.sum())
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,10 @@ class Detector:
 
     def logits(self, views: Mapping[str, Tensor]) -> Tensor:
         patches = Patches.of(views, self.bank)
-        values, places = self._of_patches(patches).topk(min(PEAK, patches.points.shape[1]))
+        values = self._of_patches(patches)
+        places = values.topk(min(FLAW, values.shape[1])).indices
         # Far from the threshold the odds grow slowly, so that scores in a table still rank.
-        margin = values.mean(1, keepdim=True)
+        margin = peak(values)[:, None]
         odds = -2 * margin.sign() * (1 + margin.abs()).log()
         places = places[..., None].expand(-1, -1, len(self.kinds) + 1)
         return torch.cat([odds, _SHARPNESS * self._by_kind(patches).gather(1, places).mean(1)], 1)

@@ -12,7 +12,7 @@ from farfield.core.settings import Section, Share
 from farfield.datasets.training_set import TrainingSet
 from farfield.features.odd_patches import POINTS
 from farfield.methods.bases.few_shot import FewShotMethod
-from farfield.methods.inspection.detector import PEAK, Detector, Patches, peak
+from farfield.methods.inspection.detector import FLAW, Detector, Patches, peak
 from farfield.methods.inspection.patch_classifier import Scoring, joined_scoring
 from farfield.networks.patch_bank import PatchBank
 from farfield.shallow.neighbours import at_most, at_most_each
@@ -139,7 +139,7 @@ def _with_threshold(scoring: Scoring, share: float) -> Scoring:
 def _flaws(defects: Patches, scoring: Scoring) -> Patches:
     """Only each defect's most suspect patches."""
     values: Tensor = defects.features @ scoring.slopes
-    best = values.topk(min(PEAK, values.shape[1])).indices
+    best = values.topk(min(FLAW, values.shape[1])).indices
     own = torch.arange(len(best))[:, None]
     return defects._replace(
         points=defects.points[own, best], distances=defects.distances[own, best]

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from farfield.methods.inspection.detector import PEAK, Patches, peak
+from farfield.methods.inspection.detector import FLAW, Patches, peak
 
 _FOLDS = 4
 _RIDGE = 0.01  # as a share of the good patches' whole variance
@@ -35,7 +35,7 @@ def joined_scoring(
         by_novelty = _standardised(peak(defects.novelty), peak(values))
         by_classifier = _standardised(peak(of_defects), peak(of_good))
         weight = (
-            trust(by_novelty, by_classifier) * _deviation(peak(values)) / _deviation(peak(of_good))
+            _trust(by_novelty, by_classifier) * _deviation(peak(values)) / _deviation(peak(of_good))
         )
         slopes, values = slopes + weight * own, values + weight * of_good
     peaks = peak(values)
@@ -43,15 +43,15 @@ def joined_scoring(
     return Scoring(slopes / scale, -peaks.mean() / scale, (peaks - peaks.mean()) / scale)
 
 
-def trust(by_novelty: Tensor, by_classifier: Tensor) -> float:
+def _trust(by_novelty: Tensor, by_classifier: Tensor) -> float:
     """The classifier's weight, from how far held-out defects stand out by each score.
 
-    Two independent scores are best weighed by how far each moves. Few defects show that roughly,
-    so the weight starts low.
+    Two independent scores are best weighed by how far each moves. The classifier gets half as
+    much again, since it reads the distances too. Few defects show little, so the weight starts low.
     """
     count = len(by_novelty)
     ratio = by_classifier.median().clamp_min(0) / by_novelty.median().clamp_min(0.5)
-    return float(ratio.clamp(max=4)) * count / (count + 4)
+    return min(4, 1.5 * float(ratio)) * count / (count + 4)
 
 
 def _deviation(peaks: Tensor) -> Tensor:
@@ -100,10 +100,10 @@ def _cross_fitted(
 def _discriminant(bags: Tensor, ranking: Tensor, covariance: Tensor) -> Tensor:
     """Fisher's direction from the good patches to each defect's most suspect ones.
 
-    Those are first the most novel patches, and then the ones that the direction itself prefers.
+    Those are first the most novel patches, and then ever fewer that the direction itself prefers.
     """
-    for _ in range(2):
-        best = ranking.topk(min(PEAK, ranking.shape[1])).indices
+    for count in (4 * FLAW, 2 * FLAW, FLAW):
+        best = ranking.topk(min(count, ranking.shape[1])).indices
         positives = bags[torch.arange(len(bags))[:, None], best].flatten(0, 1)
         spread = positives - (mean := positives.mean(0))
         slopes = torch.linalg.solve(covariance + spread.T @ spread / len(spread), mean)

@@ -24,7 +24,6 @@ from sklearn.metrics import roc_auc_score
 import farfield
 from benchmarks.markdown import markdown
 from farfield.core.files import user_cache
-from farfield.core.parallel import keep_freed_memory
 from farfield.core.seeding import random_stream
 from farfield.features.choosing import DEFAULT_BACKBONES
 from farfield.features.tokens import Tokenizer
@@ -188,5 +187,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
     main()

@@ -113,10 +113,12 @@ class Banking:
 
         of_core = OddPatches(self.tokenizer, space, bank(list(core), np.arange(len(core))))
         others = list(waiting)
-        share = min(_MOST_OF_ANOTHER, CORE / max(1, len(others)))
         for row in progress(others, "good images"):
             for tokens in self._tokens([row], causes).values():
-                views = of_core.of_tokens(tokens[None], max(1, int(share * len(tokens))))
+                count = min(
+                    round(_MOST_OF_ANOTHER * len(tokens)), CORE * len(tokens) // len(others)
+                )
+                views = of_core.of_tokens(tokens[None], max(1, count))
                 points[row], signatures[row] = views[POINTS][0].numpy(), views[MAIN][0].numpy()
         rows = list(points)
         self.sure, self.guessed = [row for row in rows if row not in guessed], list(guessed)

@@ -304,3 +304,12 @@ def test_the_example_runs_as_its_message_says(tmp_path, monkeypatch):
     main(["adapt", "new", "--normal", "good", "--backbone", "hog"])
     table = pd.read_csv("result/predictions.csv").merge(pd.read_csv("answers.csv"), on="path")
     assert ((table["class_x"] == "normal") == (table["class_y"] == "good")).mean() > 0.9
+
+
+def test_each_kinds_map_points_at_its_own_flaw(taught):
+    image = GOOD[0].copy()
+    image[12:16, 12:16] -= 70
+    image[42, 30:46] += 70
+    for kind, place in (("dot", (14, 14)), ("line", (42, 38))):
+        (evidence,) = taught.model.explain([image], kind)
+        assert np.hypot(*np.subtract(np.unravel_index(evidence.argmax(), (56, 56)), place)) < 12

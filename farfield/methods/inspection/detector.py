@@ -105,11 +105,12 @@ class Detector:
         values = self._of_patches(patches)[0]
         if number == 0:
             return -values.numpy()
-        # A suspect patch speaks for a labeled kind as far as it resembles no other one more.
-        by_kind = _SHARPNESS * self._by_kind(patches)[0, :, :-1]
-        if number > len(self.kinds):
+        by_kind = _SHARPNESS * self._by_kind(patches)[0]
+        strongest = by_kind[values.topk(min(FLAW, len(values))).indices].mean(0).argmax()
+        if number - 1 in (int(strongest), len(self.kinds)):
             return values.numpy()
-        share = (by_kind[:, number - 1] - by_kind.amax(1)).exp()
+        # For any other kind than the strongest flaw's, a patch counts as far as it resembles it.
+        share = by_kind.softmax(1)[:, number - 1]
         return (values.median() + (values - values.median()) * share).numpy()
 
     def _of_patches(self, patches: Patches) -> Tensor:

@@ -261,6 +261,8 @@ def test_a_saved_a_pickled_and_an_onnx_model_give_the_same_answers(backbone, tmp
     source, new = SOURCE, np.stack(NEW[36:])
     if backbone == "features":
         source, new = (farfield.embed(SOURCE[0], "hog"), SOURCE[1]), farfield.embed(new, "hog")
+    if backbone == "dinov2":  # with good images alone
+        source = GOOD[:4], ["good"] * 4
     name = tiny_dinov2(tmp_path / "dino") if backbone == "dinov2" else "hog"
     result = adapt(source, new, {0: "good"}, normal="good", backbone=name)
     model, columns = result.model, [f"score_{each}" for each in result.model.classes]

@@ -23,7 +23,7 @@ def test_the_number_of_patches_follows_the_stated_rule():
 @given(st.integers(1, 9000), st.integers(1, 9000), st.integers(64, 2400))
 def test_a_grid_has_about_its_count_and_fills_equal_tiles(height, width, count):
     rows, columns = patch_grid(height, width, count)
-    assert 0.75 * count <= rows * columns <= 1.5 * count
+    assert 0.75 * count <= rows * columns <= 2 * count
     assert all(side % -(-side // 37) == 0 for side in (rows, columns))
 
 

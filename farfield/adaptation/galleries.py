@@ -193,7 +193,9 @@ class Galleries:
         if row < len(self.target) and row not in self.hidden and name in model.classes:
             with suppress(FarfieldError):  # The file may have gone.
                 sample = self.target.items[row]
-                grid = model.evidence(sample, model.classes.index(name))
+                known = self.found.fitted.data.samples.views
+                views = {view: values[[row]] for view, values in known.items()}
+                grid = model.evidence(sample, model.classes.index(name), views)
                 size = model.image_size(sample)
                 height, width = (max(1, round(side * _MAP_SIDE / max(size))) for side in size)
                 return as_png(heat(grid, (height, width)))

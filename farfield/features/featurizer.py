@@ -32,6 +32,10 @@ class ClassScore(Protocol):
     def number(self) -> int:
         """The class's place among the model's."""
 
+    @property
+    def known(self) -> Views:
+        """Those of the explained sample's views that need not be computed again."""
+
     def values(self, views: Views) -> np.ndarray:
         """One for each sample."""
 

@@ -157,7 +157,9 @@ class ImageFeaturizer(Featurizer):
             return None
         names = [name for name in self.weights if name != SECOND]
         views = _as_arrays(_by_name([trace.features for trace in traces], names))
-        if self.second:
+        if SECOND in score.known:
+            views[SECOND] = score.known[SECOND]
+        elif self.second:
             views[SECOND] = frozen_features(self.second, pictures[0], device)
         if (slopes := score.slopes(views)) is None:
             return None

@@ -105,8 +105,13 @@ class Model(ABC):
     def answers(self, views: Views) -> pd.DataFrame:
         """`predict`'s table, without the paths."""
 
-    def evidence(self, sample: Picture, class_number: int) -> np.ndarray:
-        """A float grid (rows, columns) over the whole upright image. Higher is more evidence."""
+    def evidence(
+        self, sample: Picture, class_number: int, views: Views | None = None
+    ) -> np.ndarray:
+        """A float grid (rows, columns) over the whole upright image. Higher is more evidence.
+
+        The sample's `views`, if they are at hand, may save a pass.
+        """
         raise FarfieldError(NO_MAPS)
 
     def image_size(self, sample: Picture) -> tuple[int, int]:

@@ -25,7 +25,8 @@ class HeadScore:
     head: Head
     task: Task
     number: int
-    temperature: float = 1
+    temperature: float
+    known: Views
 
     def values(self, views: Views) -> np.ndarray:
         logits = self.head.scores(

@@ -13,6 +13,7 @@ from farfield.core.files import fingerprint
 from farfield.core.parallel import progress
 from farfield.datasets.folders import printable
 from farfield.datasets.inputs import Inputs, Picture
+from farfield.datasets.training_set import Views
 from farfield.models.maps import as_png, at_size, overlay, peak_of
 from farfield.models.output_folder import OutputFolder, distinct_names, portable
 from farfield.models.predictor import Batch
@@ -52,16 +53,18 @@ class Extras:
             for batch in batches:
                 columns, rows = dict(batch.table.items()), []
                 to_review = columns.get("review", [False] * len(batch.table))
-                for answer in zip(batch.places, columns["class"], to_review, strict=True):
-                    rows.append(self._of_sample(*answer))
+                answers = zip(batch.places, columns["class"], to_review, strict=True)
+                for row, answer in enumerate(answers):
+                    views = {name: view[[row]] for name, view in batch.views.items()}
+                    rows.append(self._of_sample(*answer, views))
                     bar.update()
                 added = {name: [row[name] for row in rows] for name in names}
                 yield replace(batch, table=pd.DataFrame(columns | added))
 
-    def _of_sample(self, place: int, answer: str, to_review: bool) -> dict[str, Any]:
+    def _of_sample(self, place: int, answer: str, to_review: bool, views: Views) -> dict[str, Any]:
         sample, model, found = self._inputs.items[place], self._model, dict[str, Any]()
         if self._peaks:
-            grid = model.evidence(sample, model.classes.index(answer))
+            grid = model.evidence(sample, model.classes.index(answer), views)
             found["peak_x"], found["peak_y"] = peak_of(at_size(grid, model.image_size(sample)))
         if self._maps:
             picture = as_png(overlay(model.preview(sample, _LONGEST_SIDE), grid))

@@ -177,8 +177,10 @@ class FeatureModel(Model):
             found["review"] = self.thresholds.to_review(scores, found["class"], found["unfamiliar"])
         return found
 
-    def evidence(self, sample: Picture, class_number: int) -> np.ndarray:
-        score = HeadScore(self.head, self.task, class_number, self.temperature or 1)
+    def evidence(
+        self, sample: Picture, class_number: int, views: Views | None = None
+    ) -> np.ndarray:
+        score = HeadScore(self.head, self.task, class_number, self.temperature or 1, views or {})
         return self.featurizer.for_serving(self.device).evidence(sample, score, self.device)
 
     def image_size(self, sample: Picture) -> tuple[int, int]:

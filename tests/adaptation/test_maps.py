@@ -220,6 +220,13 @@ def test_threads_and_inference_mode_get_the_same_maps(either_way):
             assert np.allclose(found, expected, atol=1e-5)
 
 
+def test_peaks_from_the_views_at_hand_are_those_of_explain(either_way):
+    model, images = farfield.load(RELEASED / "8f0728e/images_default.safetensors"), marked(4, 0)[0]
+    rows = model.predict(images, peaks=True).itertuples()
+    for row, found in zip(rows, model.explain(images), strict=True):
+        assert found[row.peak_y, row.peak_x] == pytest.approx(found.max(), rel=1e-4)
+
+
 def test_clips_and_features_have_no_maps(model):
     clips = farfield.load(RELEASED / "1f826b1/amkl.safetensors")
     for each, inputs in ((clips, RELEASED / "1f826b1/clips"), (model, np.ones((2, 16)))):

@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALL = .venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 
-.PHONY: run test lint bench floors
+.PHONY: run test lint docs bench floors
 
 run: .venv/.base
 	.venv/bin/dvc repro
@@ -14,6 +14,9 @@ lint: .venv/.dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+docs: .venv/.dev
+	.venv/bin/mkdocs build --quiet
 
 bench: .venv/.bench
 	.venv/bin/python -m benchmarks

@@ -1,7 +1,7 @@
 # docs/params.md explains every key.
 version: 1
 
-# A known data set's name, the path of your own, or `none` to turn its lines off.
+# A known data set's name, the path of your own, or `none` to turn off the experiments that read it.
 images: digits  # pacs, office_home, office_31, office_caltech10, domainnet
 videos: moving_digits  # kth
 features: none  # office_caltech10_surf

@@ -222,8 +222,11 @@ def _accuracy(found: Assessment) -> Iterator[str]:
         return
     purposes, (name, share) = set(found.counted["purpose"]), found.largest_class
     kind = f"{purposes.pop()} label" if len(purposes) == 1 else "random label"
+    figure = f"{accuracy.value:.0%} on"
+    if as_count(accuracy):
+        figure = f"{accuracy.value * accuracy.count:,.0f} of"
     yield (
-        f"Accuracy is {as_text(accuracy)} on {with_count(accuracy.count, kind)}. If those were "
+        f"Accuracy is {figure} {with_count(accuracy.count, kind)}. If those were "
         f"drawn at random, it lies {between(accuracy)} (95% interval). "
         f"Always answering {name!r} would score {share:.0%}."
     )

@@ -51,7 +51,7 @@ def test_three_rounds_on_the_command_line(folders, tmp_path, capsys):
     main([*command, "--labels", str(out / "to_label.csv")])
     main([*command, "--labels", str(answer(out))])
     said = capsys.readouterr().out
-    assert "18 target labels" in said and "100% on 20 check labels" in said and "Recall" in said
+    assert "18 target labels" in said and "20 of 20 check labels" in said and "Recall" in said
     main(["predict", str(out), str(folders[1])])
     again = pd.read_csv(io.StringIO(capsys.readouterr().out))
     pd.testing.assert_frame_equal(

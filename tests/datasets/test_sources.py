@@ -183,11 +183,11 @@ def test_folders_that_only_look_like_packaging(tmp_path, expected):
 
 
 def test_what_is_left_out_is_named(folder, caplog):
-    touch(folder, "art/cat/scan.dcm", "art/cat/notes.txt")
+    touch(folder, "art/cat/scan.psd", "art/cat/notes.txt")
     (folder / "night").symlink_to(folder / "unmounted")
     (folder / "art/cat/loop").symlink_to(folder / "art")
     assert listed(folder) == CLEAN
-    assert "scan.dcm" in caplog.text and "night" in caplog.text and "notes" not in caplog.text
+    assert "scan.psd" in caplog.text and "night" in caplog.text and "notes" not in caplog.text
 
 
 def test_a_name_that_is_not_utf8_is_named(folder):

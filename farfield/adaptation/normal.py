@@ -65,9 +65,7 @@ def _with_samples(
     good = replace(good, classes=[name] * len(good))
     if source is None:
         return good, name
-    if source.are_features != good.are_features or (
-        good.are_features and np.shape(good.items)[1] != np.shape(source.items)[1]
-    ):
+    if len({getattr(each.items, "shape", ())[1:] for each in (source, good)}) > 1:
         raise FarfieldError("normal: give images or equally wide features, as in the source")
     return join_inputs([good, _without(source, good, name)]), name
 

@@ -1,5 +1,6 @@
 """Images' patch tokens, one image at a time, with a cache of bounded size."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ class Tokenizer:
 
     def input_size(self, size: tuple[int, int]) -> tuple[int, int]:
         """The height and width at which the backbone gets an image of this size."""
-        rows, columns = patch_grid(*size, patch_count(np.prod(self.usual_size), self.side))
+        rows, columns = patch_grid(*size, patch_count(math.prod(self.usual_size), self.side))
         return rows * self.side, columns * self.side
 
     def pixels(self, picture: Picture) -> np.ndarray:

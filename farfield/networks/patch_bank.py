@@ -78,7 +78,7 @@ class PatchBank:
         """(n, patches, depths): half the squared distance from each point to the nearest."""
         is_own = self._own_group(signatures)[:, None] == torch.tensor(self.groups)
         queries = torch.cat([points[..., :-1], torch.ones_like(points[..., -1:])], 3)
-        queries, nearest = queries.transpose(1, 2).contiguous(), {}
+        queries, nearest = queries.transpose(1, 2).contiguous(), dict[int, Tensor]()
         for part, *arrays in self._blocks:
             coordinates, offsets, owners = map(torch.from_numpy, arrays)
             barred = offsets - FAR * is_own[:, owners][:, None, None]

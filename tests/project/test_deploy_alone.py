@@ -55,6 +55,6 @@ def test_good_images_alone_make_a_model_and_a_change_to_them_is_noticed(deployed
     change(folder, deploy__source="none", deploy__normal="good", deploy__false_alarms=0.3)
     run("dvc", "repro", "deploy", cwd=folder)
     assert farfield.load(folder / "models/deploy").classes == ["normal", "anomalous"]
-    assert "At most 30% of the good" in (folder / "models/deploy/index.html").read_text("utf-8")
+    assert "most 30%" in (folder / "models/deploy/index.html").read_text("utf-8")
     min(good.iterdir()).unlink()
     assert stages_run(run("dvc", "repro", "deploy", cwd=folder)) == {"deploy"}

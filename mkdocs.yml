@@ -19,7 +19,7 @@ plugins:
             show_bases: false
 nav:
   - index.md
-  - Tutorials: [tutorial-model.md, tutorial-comparison.md]
+  - tutorial-model.md
   - Making a model: [adapt.md, labels.md, desk.md, trust.md, defects.md, starts.md, video.md, models.md]
   - Comparing methods: [experiments.md, extending.md]
   - Reference: [data.md, params.md, api.md, devices.md, methods.md, results.md, speed.md, glossary.md, architecture.md]

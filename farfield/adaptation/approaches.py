@@ -1,6 +1,7 @@
 """What a round's task decides: its method, and how its featurizer is fitted."""
 
 import logging
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -58,7 +59,8 @@ class Inspecting(Approach):
     def __init__(self, config: AdaptConfig, domains: Domains) -> None:
         super().__init__(config, domains)
         assert domains.normal is not None
-        self.task = Inspection(domains.normal, domains.normal in domains.source.classes)
+        folder = Path(config.normal).name if isinstance(config.normal, str | Path) else ""
+        self.task = Inspection(domains.normal, domains.normal in domains.source.classes, folder)
         self.method = NearestPatch(false_alarms=config.allowed_alarms)
         self._banking: Banking | None = None
 

@@ -75,7 +75,8 @@ class AdaptConfig:
         ]
         declared = [self.new_classes] if isinstance(self.new_classes, str) else self.new_classes
         kept["new_classes"] = list(dict.fromkeys([*(earlier.new_classes or ()), *(declared or ())]))
-        return replace(self, **kept | dict.fromkeys(dropped))
+        kept |= dict.fromkeys(dropped)
+        return replace(self, **kept)
 
     @property
     def uses_auto(self) -> bool:

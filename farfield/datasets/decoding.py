@@ -77,7 +77,7 @@ def _open_with_pillow(path: Path) -> Image.Image:
 def _with_all_bits(image: Image.Image, path: Path | None = None) -> Image.Image | Raster:
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)
-    elif path and image.format == "PNG" and ";16" in str(image.tile):
+    elif path and image.format == "PNG" and ";16" in str(getattr(image, "tile", "")):
         from imagecodecs import png_decode  # Pillow keeps only the high byte of 16-bit colours.
 
         values = png_decode(path.read_bytes())

@@ -81,7 +81,7 @@ class Preprocessor:
         """The reverse of `dataclasses.asdict`, after a passage through JSON."""
         scales = stored.get("scales", ())
         scales = tuple(Scale(tuple(map(tuple, each)), ceiling) for each, ceiling in scales)
-        return cls(**stored | {"scales": scales})
+        return replace(cls(**stored), scales=scales)
 
     @property
     def groups(self) -> list[tuple[int, ...]]:

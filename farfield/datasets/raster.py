@@ -55,7 +55,7 @@ def is_alpha(band: np.ndarray) -> bool:
     """Many programs call any fourth band alpha. A deep one that is hardly ever opaque is data."""
     opaque = _opaque(band)
     is_often_opaque = 50 * np.count_nonzero(band == opaque) >= np.count_nonzero(band)
-    return band.dtype == np.uint8 or (band.max() == opaque and is_often_opaque)
+    return bool(band.dtype == np.uint8 or (band.max() == opaque and is_often_opaque))
 
 
 def opacity(alpha: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ class Entry:
         return Label(self.name, self.purpose, self.group)
 
     def followed_by(self, kind: Kind, **changes: Any) -> "Entry":
-        return replace(self, **{"kind": kind, "base": self.id, "id": new_id()} | changes)
+        return replace(replace(self, kind=kind, base=self.id, id=new_id()), **changes)
 
 
 @dataclass(frozen=True)

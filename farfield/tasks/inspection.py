@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from farfield.core.errors import FarfieldError
-from farfield.datasets.manifest import sorted_names
+from farfield.datasets.manifest import name_key, sorted_names
 from farfield.tasks.single_label import SingleLabel
+from farfield.tasks.vocabulary import Vocabulary
 from farfield.trust.calibration import HeldOut
 from farfield.trust.thresholds import NEVER, Thresholds, recall_threshold
 
@@ -28,6 +29,12 @@ class Inspection(SingleLabel):
     sought = (ANOMALOUS,)
     normal: str = NORMAL
     in_source: bool = True  # whether the source has normal samples
+    folder: str = ""  # the name of the normal samples' folder, which labels may use for their class
+
+    def read(self, text: str, vocabulary: Vocabulary, origin: str) -> str:
+        if self.folder and name_key(text) == name_key(self.folder):
+            return self.normal
+        return super().read(text, vocabulary, origin)
 
     def classes(self, known: Sequence[str], labels: Sequence[str]) -> list[str]:
         if not self.in_source and self.normal not in labels:

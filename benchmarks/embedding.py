@@ -26,7 +26,7 @@ from farfield.features.images import SECOND
 from farfield.labels.label import SAMPLE, Label
 from farfield.networks.devices import CPU
 from farfield.networks.inference import LEAST_COSINE, fastest_precision
-from farfield.networks.onnx import export_onnx
+from farfield.networks.onnx import as_onnx
 
 IMAGES = int(os.environ.get("BENCHMARK_IMAGES", "120"))
 Network = Callable[[torch.Tensor], np.ndarray]
@@ -58,7 +58,8 @@ def peers(folder: Path) -> dict[str, list[tuple[Any, Network]]]:
         }
         processor = AutoImageProcessor.from_pretrained(name, **sizes)
         model = Pooled(kind.from_pretrained(name)).eval()
-        export_onnx(file := folder / "peer.onnx", model, torch.zeros(2, 3, 224, 224), "x", ["y"])
+        graph = as_onnx(model, torch.zeros(2, 3, 224, 224), "x", ["y"])
+        (file := folder / "peer.onnx").write_bytes(graph.SerializeToString())
         found["transformers"].append((processor, partial(_by_torch, model)))
         found["ONNX Runtime"].append((processor, partial(_by_onnx, InferenceSession(file))))
     return found

@@ -1,30 +1,31 @@
 """The `farfield` command."""
 
 import argparse
+import gc
 import io
 import logging
+import os
 import shlex
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import farfield
-from farfield.core.errors import FarfieldError, OutOfMemory, check_onnx, needing_memory, some_of
+from farfield.core.errors import (
+    ClosedPipeError,
+    FarfieldError,
+    OutOfMemory,
+    check_onnx,
+    needing_memory,
+    some_of,
+)
 
 # Each command imports what it needs itself, since pandas takes a second and torch several.
 _DEVICES = "auto, cpu, cuda, cuda:N or mps"
 DRIFTED = 3  # an exit status; 1 is an error, and 2 a wrong command line
+CLOSED_PIPE = 141  # as a shell reports it of any other tool
 _DATA = ("images", "videos", "features")
-
-
-def _print_table(table: Any, digits: int = 6) -> None:
-    from farfield.core.files import writing
-    from farfield.core.tables import to_csv
-
-    with writing(Path("standard output")):
-        print(to_csv(table, digits), end="", flush=True)
 
 
 def _init(arguments: argparse.Namespace) -> None:
@@ -84,6 +85,7 @@ def _label(arguments: argparse.Namespace) -> None:
 
 
 def _timeline(arguments: argparse.Namespace) -> None:
+    from farfield.core.tables import print_table
     from farfield.datasets.inputs import open_inputs
     from farfield.timelines.events import timeline
     from farfield.timelines.outputs import write_picture, write_vtt
@@ -100,9 +102,9 @@ def _timeline(arguments: argparse.Namespace) -> None:
     try:
         events = timeline(farfield.load(arguments.model, arguments.device), videos, **options)
     except farfield.UnreadableFilesError as error:
-        _print_table(error.predictions, digits=10)
+        print_table(error.predictions, digits=10)
         raise
-    _print_table(events.round({"score": 4}), digits=10)
+    print_table(events.round({"score": 4}), digits=10)
     if arguments.vtt:
         write_vtt(arguments.vtt, events)
     if arguments.picture:
@@ -212,18 +214,35 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-
-    model = farfield.load(arguments.model, arguments.device)
+    if "-" in arguments.files and len(arguments.files) > 1:
+        raise FarfieldError("give either files, or `-` alone to read paths from standard input")
+    gc.disable()  # The imports make many objects and no garbage, and looking for it slows them.
     try:
-        _print_table(model.predict(arguments.files, maps=arguments.maps, sort=arguments.sort))
-    except farfield.UnreadableFilesError as error:
-        _print_table(error.predictions)
-        raise
+        from farfield.models.streaming import RowPrinter
+
+        model = farfield.load(arguments.model, arguments.device)
+    finally:
+        gc.freeze()
+        gc.enable()
+    folders = (
+        Path(each).expanduser() if each else None for each in (arguments.maps, arguments.sort)
+    )
+    printer = RowPrinter(model, *folders)
+    if arguments.files != ["-"]:
+        return printer.answer_files(arguments.files)
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape")
+    printer.answer_lines(sys.stdin)
 
 
 def _onnx(arguments: argparse.Namespace) -> None:
     check_onnx()
-    farfield.load(arguments.model).to_onnx(arguments.output, arguments.all_outputs)
+    farfield.load(arguments.model).to_onnx(
+        arguments.output,
+        arguments.all_outputs,
+        fixed_size=arguments.fixed_size,
+        int8=arguments.int8,
+    )
 
 
 def _drift(arguments: argparse.Namespace) -> None:
@@ -284,7 +303,12 @@ def _parser() -> argparse.ArgumentParser:
         "predict", help="label images or clips, as CSV on standard output"
     )
     predict.add_argument("model", metavar="MODEL", help=model_help)
-    predict.add_argument("files", nargs="+", metavar="FILES", help="files, or folders of them")
+    predict.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILES",
+        help="files or folders; `-` reads paths from standard input",
+    )
     predict.add_argument(
         "--maps", metavar="DIR", help="draw where the evidence lies, and add its peak as columns"
     )
@@ -299,6 +323,16 @@ def _parser() -> argparse.ArgumentParser:
     onnx.add_argument("output", metavar="FILE")
     onnx.add_argument(
         "--all-outputs", action="store_true", help="add class, unfamiliar and review to the scores"
+    )
+    onnx.add_argument(
+        "--fixed-size",
+        action="store_true",
+        help="leave the preprocessing out, as accelerators need",
+    )
+    onnx.add_argument(
+        "--int8",
+        metavar="IMAGES",
+        help="store 8-bit weights, if they cost under half a point on this folder's images",
     )
     onnx.set_defaults(run=_onnx)
 
@@ -342,4 +376,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         with needing_memory(_inputs_of(arguments), "give fewer files at a time"):
             arguments.run(arguments)
     except (FarfieldError, OSError, OutOfMemory) as error:
+        if isinstance(error, ClosedPipeError):
+            # Python would complain of the unwritten rest as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(CLOSED_PIPE)
         sys.exit(f"error: {error}")

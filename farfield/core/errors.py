@@ -27,6 +27,10 @@ class UnfitDataError(FarfieldError):
     """The data is sound but can't serve this experiment. Others may still run."""
 
 
+class ClosedPipeError(FarfieldError):
+    """The program that read standard output has stopped reading."""
+
+
 class LaterVersionError(FarfieldError):
     def __init__(self, file: object) -> None:
         super().__init__(f"a later Farfield wrote {file}: upgrade Farfield")

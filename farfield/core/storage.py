@@ -23,7 +23,7 @@ def _checksum(arrays: Mapping[str, np.ndarray], description: Mapping[str, Any]) 
     digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.dtype}{array.shape}".encode())
-        digest.update(array.tobytes())
+        digest.update(np.ravel(array).data)
     return digest.hexdigest()
 
 

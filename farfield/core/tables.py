@@ -1,11 +1,14 @@
 """The CSV tables that Farfield writes, safe to open in a spreadsheet."""
 
+import errno
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from farfield.core.files import write_text
+from farfield.core.errors import ClosedPipeError
+from farfield.core.files import write_text, writing
 
 TEXT_COLUMNS = (
     *("path", "domain", "class", "sha256", "cause", "role", "source", "target", "test_domain"),
@@ -19,11 +22,23 @@ def _quote(cell: object) -> object:
     return f"'{cell}" if risky else cell
 
 
-def to_csv(table: pd.DataFrame, digits: int = 6) -> str:
+def to_csv(table: pd.DataFrame, digits: int = 6, **options: Any) -> str:
     safe = table.copy()
     for column in safe.select_dtypes(exclude="number"):
         safe[column] = safe[column].map(_quote)
-    return safe.rename(columns=_quote).to_csv(index=False, float_format=f"%.{digits}g")
+    return safe.rename(columns=_quote).to_csv(index=False, float_format=f"%.{digits}g", **options)
+
+
+def print_table(table: pd.DataFrame, digits: int = 6, header: bool = True) -> None:
+    # pandas would end the lines with \r\n on Windows, where `print` adds a \r of its own.
+    text = to_csv(table, digits, header=header, lineterminator="\n")
+    with writing(Path("standard output")):
+        try:
+            print(text, end="", flush=True)
+        except OSError as error:
+            if error.errno in (errno.EPIPE, errno.EINVAL):  # Windows gives the second.
+                raise ClosedPipeError("standard output was closed") from error
+            raise
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -69,3 +69,10 @@ def as_pixels(item: Any) -> np.ndarray:
             f"at most {MAX_BANDS} bands, not {pixels.dtype} {as_array(item).shape}"
         )
     return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+
+
+def from_bgr(pixels: np.ndarray) -> np.ndarray:
+    """OpenCV's BGR or BGRA as RGB or RGBA. An image with other bands stays as it is."""
+    if pixels.shape[2:] == (4,):
+        return pixels[..., [2, 1, 0, 3]]
+    return pixels[..., ::-1] if pixels.shape[2:] == (3,) else pixels

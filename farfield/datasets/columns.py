@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
+import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 
 from farfield.core.errors import FarfieldError, some_of
 from farfield.datasets.class_names import KnownClasses
@@ -105,7 +105,9 @@ def _adding_up(numbers: pd.DataFrame) -> tuple[list[str], float]:
         table = values[pool].to_numpy(float)
         options = [np.array([not _is_extra(name) for name in pool]), np.ones(len(pool), bool)]
         if len(table) > len(pool):
-            options.append((nnls(table, np.ones(len(table)))[0] > 0.5) | (table.max(0) == 0))
+            options.append(
+                (scipy.optimize.nnls(table, np.ones(len(table)))[0] > 0.5) | (table.max(0) == 0)
+            )
         errors = np.array([np.abs(table[:, option].sum(1) - 1).max() for option in options])
         best = np.argmax(errors <= 2 * errors.min() + 1e-5)  # A later one must fit far better.
         used = options[best]

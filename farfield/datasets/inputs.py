@@ -15,7 +15,7 @@ from farfield.core.digests import file_digests
 from farfield.core.errors import FarfieldError, some_of
 from farfield.core.files import fingerprint, user_cache
 from farfield.datasets.archives import is_archive
-from farfield.datasets.arrays import as_array, as_pixels, finite_features, is_one_image
+from farfield.datasets.arrays import as_array, as_pixels, finite_features, from_bgr, is_one_image
 from farfield.datasets.class_names import (
     cell_text,
     folders_named,
@@ -68,6 +68,15 @@ class Inputs:
         names, classes = ([values[row] for row in rows] for values in (self.names, self.classes))
         groups = self.groups and [self.groups[row] for row in rows]
         return replace(self, items=items, names=names, classes=classes, index=None, groups=groups)
+
+    def in_rgb(self, channel_order: str) -> "Inputs":
+        """The same samples, given that their arrays have their colours in this order."""
+        if (order := str(channel_order).lower()) not in ("rgb", "bgr"):
+            raise FarfieldError(f"channel_order: got {channel_order!r}; allowed: rgb, bgr")
+        if order == "rgb" or self.are_features:
+            return self
+        items = [from_bgr(item) if isinstance(item, np.ndarray) else item for item in self.items]
+        return replace(self, items=items)
 
     def with_columns(self, columns: list[str] | None) -> "Inputs":
         """Named features in this order. Names that have nothing in common go by their places."""

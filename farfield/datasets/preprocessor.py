@@ -144,7 +144,8 @@ class Preprocessor:
         if not is_deep:
             self._check_eight_bits()
         if not is_deep and raster.no_data is None and raster.inverted_from is None:
-            pixels = raster.values[..., numbers]
+            is_rgb = raster.bands == 3 and numbers == [0, 1, 2]  # A camera's frame needs no copy.
+            pixels = raster.values if is_rgb else raster.values[..., numbers]
         else:
             bands = {number: raster.band(number) for number in set(numbers)}
             chosen = self._ranges(raster, list(bands.values()), places) if is_deep else None

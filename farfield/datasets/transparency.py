@@ -14,7 +14,7 @@ def flattened(image: Image.Image, always_white: bool = False) -> Image.Image:
         is_opaque = image.getchannel("A").getextrema()[0] == 255
         grey = 255 if always_white or is_opaque else _background(np.asarray(image))
         image = Image.alpha_composite(Image.new("RGBA", image.size, (grey,) * 3), image)
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _background(pixels: np.ndarray) -> int:

@@ -151,7 +151,7 @@ def unpack_featurizer(arrays: Arrays, stored: dict[str, Any], width: int) -> Fea
         from farfield.features.clips import ClipFeaturizer
 
         return ClipFeaturizer.unpack(arrays, stored)
-    if encoder := unpack_encoder(arrays, stored):
-        kind = OddPatches if "bank.points" in arrays else ImageFeaturizer
+    kind = OddPatches if "bank.points" in arrays else ImageFeaturizer
+    if encoder := unpack_encoder(arrays, stored, with_maps=kind is OddPatches):
         return kind.unpack(encoder, arrays, stored)
     return GivenFeatures(width, stored.get("columns"))

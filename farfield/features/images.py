@@ -20,9 +20,10 @@ from farfield.networks.attribution import Trace, can_be_traced, is_cheap, occlus
 from farfield.networks.backbones import restore_backbone
 from farfield.networks.devices import as_input
 from farfield.networks.embedding import run_network
-from farfield.networks.encoders import Encoder, stored_weights
+from farfield.networks.encoders import Architecture, Encoder, stored_weights
 from farfield.networks.inference import frozen_features
 from farfield.networks.kept_features import Wait, kept_features, picture_reader
+from farfield.networks.mobilenet import MobileNet, is_mobilenet
 from farfield.networks.outside import MODULE, module_graph
 from farfield.shallow.views import ViewProbe
 
@@ -239,7 +240,13 @@ def pack_encoder(encoder: Encoder | None) -> tuple[Arrays, dict[str, Any]]:
     return with_prefix("encoder", arrays), {"architecture": architecture}
 
 
-def unpack_encoder(arrays: Arrays, stored: dict[str, Any]) -> Encoder | None:
+def unpack_encoder(
+    arrays: Arrays, stored: dict[str, Any], with_maps: bool = False
+) -> Encoder | None:
+    """`with_maps` asks for timm's own network, which gives its inner maps too."""
     if not stored["architecture"]:
         return None
-    return restore_backbone(under_prefix("encoder", arrays), stored["architecture"])
+    weights = under_prefix("encoder", arrays)
+    if is_mobilenet(design := Architecture(**stored["architecture"])) and not with_maps:
+        return Encoder(design, MobileNet(design.name, under_prefix("backbone", weights)))
+    return restore_backbone(weights, stored["architecture"])

@@ -22,6 +22,7 @@ from farfield.models.maps import at_size
 from farfield.models.predictor import Batch, Predictor
 
 PathName = str | PathLike[str]
+Columns = dict[str, np.ndarray]
 # From samples to the readable ones' views, and the cause for each other one by its place.
 ReadViews = Callable[[Inputs], tuple[Views, dict[int, str]]]
 _building = threading.Lock()
@@ -64,7 +65,8 @@ def joined_table(inputs: Inputs, batches: Iterable[Batch]) -> pd.DataFrame:
     for batch in batches:
         tables.append(batch.table)
         causes |= {Path(str(inputs.items[n])): cause for n, cause in batch.causes.items()}
-    table = pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
+    tables = [each for each in tables if len(each)] or tables[:1]
+    table = pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
     if causes:
         raise UnreadableFilesError(causes, table)
     return table
@@ -102,8 +104,8 @@ class Model(ABC):
         """Make the networks ready. The function that it returns is safe in threads."""
 
     @abstractmethod
-    def answers(self, views: Views) -> pd.DataFrame:
-        """`predict`'s table, without the paths."""
+    def columns(self, views: Views) -> Columns:
+        """`predict`'s columns, without the paths."""
 
     def evidence(
         self, sample: Picture, class_number: int, views: Views | None = None
@@ -146,11 +148,25 @@ class Model(ABC):
         """Write the one file that `farfield.load` opens."""
         raise NotImplementedError
 
-    def to_onnx(self, path: PathName, all_outputs: bool = False) -> None:
-        """Write an image model as ONNX, with its class names in the metadata.
+    def to_onnx(
+        self,
+        path: PathName,
+        all_outputs: bool = False,
+        *,
+        fixed_size: bool = False,
+        int8: Any = None,
+    ) -> None:
+        """Write an image model as ONNX. The graph takes images of any size, and gives `scores`.
 
-        Its output is `scores`. `all_outputs` adds `class` and, if `predict` gives them,
-        `unfamiliar` and `review`.
+        Parameters
+        ----------
+        all_outputs : bool
+            Add `class` and, if `predict` gives them, `unfamiliar` and `review`.
+        fixed_size : bool
+            Leave the preprocessing out: the graph takes 8-bit images of the backbone's size.
+        int8 : images, in any form that `predict` takes, optional
+            Store the weights in 8 bits, if that costs under half a point of accuracy on these 200
+            or more images. Otherwise it raises FarfieldError, and writes nothing.
         """
         raise FarfieldError("only image models can be written as ONNX")
 
@@ -162,6 +178,7 @@ class Model(ABC):
         self,
         files: Any,
         *,
+        channel_order: str = "rgb",
         peaks: bool = False,
         maps: PathName | None = None,
         sort: PathName | None = None,
@@ -173,6 +190,9 @@ class Model(ABC):
         files : a folder, archive or table, or a sequence of paths
             An image model also takes PIL images and arrays. One from `adapt` also takes a 2-D
             array of its features.
+        channel_order : "rgb" or "bgr"
+            The order of the colours in arrays. OpenCV's frames are "bgr". Files and PIL images
+            know their own order.
         peaks : bool
             Add `peak_x` and `peak_y`: the pixel where `explain`'s map of the answer is highest.
         maps : path, optional
@@ -187,14 +207,16 @@ class Model(ABC):
             A row for each file: `path`, `class`, its `score`, and `score_<class>` for each class.
             A model from `adapt` adds `unfamiliar`, and `review` for an accuracy or several recalls.
         """
-        inputs = open_inputs(files, self.kind)
+        inputs = open_inputs(files, self.kind).in_rgb(channel_order)
         batches = self.predictor(inputs).batches(inputs)
         if peaks or maps or sort:
             folders = (Path(each).expanduser() if each else None for each in (maps, sort))
-            batches = Extras(self, inputs, peaks, *folders).added_to(batches)
+            batches = Extras(self, peaks, *folders).added_to(inputs, batches)
         return joined_table(inputs, batches)
 
-    def explain(self, inputs: Any, name: str | None = None) -> list[np.ndarray]:
+    def explain(
+        self, inputs: Any, name: str | None = None, *, channel_order: str = "rgb"
+    ) -> list[np.ndarray]:
         """Map where in each image the model finds its evidence.
 
         Parameters
@@ -202,13 +224,15 @@ class Model(ABC):
         inputs : images, in any form that `predict` takes
         name : str, optional
             The class whose evidence is shown. By default it is each image's answer.
+        channel_order : "rgb" or "bgr"
+            As in `predict`.
 
         Returns
         -------
         list of float32 arrays
             Each has its upright image's height and width. Higher is more evidence.
         """
-        check_has_images(self, opened := open_inputs(inputs, self.kind))
+        check_has_images(self, opened := open_inputs(inputs, self.kind).in_rgb(channel_order))
         name = None if name is None else find_name(str(name), self.classes, "name")
         answers = dict(self.predict(opened).items())["class"]
         numbers = [self.classes.index(name or answer) for answer in answers]
@@ -217,8 +241,8 @@ class Model(ABC):
             for sample, number in zip(progress(opened.items, "maps"), numbers, strict=True)
         ]
 
-    def _table(self, scores: np.ndarray, answers: dict[str, np.ndarray]) -> pd.DataFrame:
+    def _with_scores(self, scores: np.ndarray, answers: Columns) -> Columns:
         if not np.isfinite(scores).all():
             raise FarfieldError("the model is damaged: its scores are not finite")
         by_class = {f"score_{name}": scores[:, c] for c, name in enumerate(self.classes)}
-        return pd.DataFrame(answers | by_class)
+        return answers | by_class

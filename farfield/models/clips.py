@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from farfield.core.errors import FarfieldError
@@ -17,7 +16,7 @@ from farfield.datasets.training_set import Views
 from farfield.features.windows import WindowScorer
 from farfield.kernels.base_kernels import PER_MATRIX
 from farfield.kernels.expansion import Expansion
-from farfield.models.base import Model, PathName, ReadViews
+from farfield.models.base import Columns, Model, PathName, ReadViews
 from farfield.video.decoding import check_clip
 from farfield.video.distances import cross_distances
 from farfield.video.features import ClipFeatures, extract_features
@@ -119,10 +118,10 @@ class ClipModel(Model):
     def reader(self) -> ReadViews:
         return self._read
 
-    def answers(self, views: Views) -> pd.DataFrame:
+    def columns(self, views: Views) -> Columns:
         scores = views["decision values"]
         answers = {"class": np.array(self.classes)[scores.argmax(1)], "score": scores.max(1)}
-        return self._table(scores, answers)
+        return self._with_scores(scores, answers)
 
     def _read(self, inputs: Inputs) -> tuple[Views, dict[int, str]]:
         scores, causes = [np.empty((0, len(self.classes)))], {}

@@ -33,36 +33,41 @@ def check_has_images(model: "Model", inputs: Inputs) -> None:
 class Extras:
     """It refuses what can't be done before any file is read."""
 
-    def __init__(
-        self, model: "Model", inputs: Inputs, peaks: bool, maps: Path | None, sort: Path | None
-    ) -> None:
-        self._model, self._inputs, self._peaks = model, inputs, peaks or maps is not None
-        if self._peaks:
-            check_has_images(model, inputs)
-        files = [item for item in inputs.items if isinstance(item, Path)]
-        if sort and len(files) < len(inputs):
-            raise FarfieldError("only files can be sorted, and these samples are in memory")
-        self._maps = OutputFolder(maps, files) if maps else None
-        self._sorted = OutputFolder(sort, files) if sort else None
+    def __init__(self, model: "Model", peaks: bool, maps: Path | None, sort: Path | None) -> None:
+        self._model, self._peaks = model, peaks or maps is not None
+        self._maps = OutputFolder(maps) if maps else None
+        self._sorted = OutputFolder(sort) if sort else None
         self._folders = distinct_names(model.classes, reserved=[REVIEW])
 
-    def added_to(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def _check(self, inputs: Inputs) -> None:
+        if self._peaks:
+            check_has_images(self._model, inputs)
+        files = [item for item in inputs.items if isinstance(item, Path)]
+        if self._sorted and len(files) < len(inputs):
+            raise FarfieldError("only files can be sorted, and these samples are in memory")
+        for folder in filter(None, (self._maps, self._sorted)):
+            folder.check_apart_from(files)
+
+    def added_to(self, inputs: Inputs, batches: Iterator[Batch]) -> Iterator[Batch]:
+        self._check(inputs)
         names = ["peak_x", "peak_y"] if self._peaks else []
         names += ["map"] * bool(self._maps) + ["copy"] * bool(self._sorted)
-        with progress(None, "maps", total=len(self._inputs), disable=not self._peaks) as bar:
+        with progress(None, "maps", total=len(inputs), disable=not self._peaks) as bar:
             for batch in batches:
                 columns, rows = dict(batch.table.items()), []
                 to_review = columns.get("review", [False] * len(batch.table))
                 answers = zip(batch.places, columns["class"], to_review, strict=True)
                 for row, answer in enumerate(answers):
                     views = {name: view[[row]] for name, view in batch.views.items()}
-                    rows.append(self._of_sample(*answer, views))
+                    rows.append(self._of_sample(inputs, *answer, views))
                     bar.update()
                 added = {name: [row[name] for row in rows] for name in names}
                 yield replace(batch, table=pd.DataFrame(columns | added))
 
-    def _of_sample(self, place: int, answer: str, to_review: bool, views: Views) -> dict[str, Any]:
-        sample, model, found = self._inputs.items[place], self._model, dict[str, Any]()
+    def _of_sample(
+        self, inputs: Inputs, place: int, answer: str, to_review: bool, views: Views
+    ) -> dict[str, Any]:
+        sample, model, found = inputs.items[place], self._model, dict[str, Any]()
         if self._peaks:
             grid = model.evidence(sample, model.classes.index(answer), views)
             found["peak_x"], found["peak_y"] = peak_of(at_size(grid, model.image_size(sample)))

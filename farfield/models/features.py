@@ -1,6 +1,5 @@
 """A featurizer under a head: every model but that of the kernel methods on clips."""
 
-import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from farfield.core.errors import FarfieldError
+from farfield.core.errors import FarfieldError, check_onnx
 from farfield.core.lazy import Lazy
 from farfield.core.storage import Arrays, save_arrays, under_prefix, with_prefix
 from farfield.datasets.inputs import Inputs, Picture
@@ -21,13 +20,11 @@ from farfield.datasets.training_set import Head, Representation, Views
 from farfield.features.choosing import unpack_featurizer
 from farfield.features.featurizer import MAIN, Featurizer
 from farfield.features.images import ImageFeaturizer
-from farfield.features.odd_patches import OddPatches
 from farfield.features.representations import Features
 from farfield.features.windows import WindowScorer
-from farfield.models.base import Model, PathName, ReadViews
+from farfield.models.base import Columns, Model, PathName, ReadViews
 from farfield.models.class_score import HeadScore
 from farfield.models.heads import (
-    HeadNetwork,
     KernelHead,
     head_width,
     pack_head,
@@ -37,7 +34,6 @@ from farfield.models.heads import (
 from farfield.networks.classifiers import Classifier
 from farfield.networks.devices import CPU
 from farfield.networks.encoders import Encoder
-from farfield.networks.onnx import export_onnx
 from farfield.tasks.base import Task
 from farfield.tasks.registry import TASKS
 from farfield.tasks.single_label import SingleLabel
@@ -160,11 +156,14 @@ class FeatureModel(Model):
 
     def answers(self, views: Views, rows: np.ndarray | None = None) -> pd.DataFrame:
         """`predict`'s table, without the paths."""
+        return pd.DataFrame(self.columns(views, rows))
+
+    def columns(self, views: Views, rows: np.ndarray | None = None) -> Columns:
         scores, main = self.scores(views, rows), views[MAIN] if rows is None else views[MAIN][rows]
         blocks = zip(torch.tensor(scores).split(2048), torch.tensor(main).split(2048), strict=True)
         parts = [self.verdicts(*block) for block in blocks]
         found = {name: torch.cat([part[name] for part in parts]).numpy() for name in parts[0]}
-        return self._table(
+        return self._with_scores(
             scores, self.task.columns(self.classes, scores, found.pop("class")) | found
         )
 
@@ -201,29 +200,15 @@ class FeatureModel(Model):
 
         return self.featurizer.window_scorer(classify, self.device)
 
-    def to_onnx(self, path: PathName, all_outputs: bool = False) -> None:
-        views, example = self.featurizer.network()
-        graph = _Answering(views, HeadNetwork(self.head), self, all_outputs).cpu().eval()
-        with torch.no_grad():
-            outputs = list(graph(example))
-        name = "features" if example.is_floating_point() else "images"
-        metadata = {"classes": json.dumps(self.classes)}
-        if isinstance(self.featurizer, ImageFeaturizer | OddPatches):
-            metadata["preprocessor"] = json.dumps(asdict(self.featurizer.preprocessor))
-        export_onnx(Path(path), graph, example, name, outputs, metadata)
-
-
-class _Answering(nn.Module):
-    """A whole model as one network."""
-
-    def __init__(
-        self, views: nn.Module, head: nn.Module, model: FeatureModel, all_outputs: bool
+    def to_onnx(
+        self,
+        path: PathName,
+        all_outputs: bool = False,
+        *,
+        fixed_size: bool = False,
+        int8: Any = None,
     ) -> None:
-        super().__init__()
-        self.views, self.head, self.model, self.all_outputs = views, head, model, all_outputs
+        check_onnx()
+        from farfield.models.onnx_file import write_onnx  # It needs the `onnx` extra.
 
-    def forward(self, inputs: Tensor) -> dict[str, Tensor]:
-        views = self.views(inputs)
-        scores = self.model.task.scores(self.head(views) / (self.model.temperature or 1))
-        more = self.model.verdicts(scores, views[MAIN]) if self.all_outputs else {}
-        return {"scores": scores} | more
+        write_onnx(self, Path(path), all_outputs, fixed_size, int8)

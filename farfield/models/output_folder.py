@@ -42,14 +42,16 @@ def distinct_names(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[s
 class OutputFolder:
     """It records each file that it writes, so that a second run replaces those and no others."""
 
-    def __init__(self, path: Path, inputs: Iterable[Path]) -> None:
+    def __init__(self, path: Path) -> None:
         if path.exists() and not path.is_dir():
             raise FarfieldError(f"{path} is a file: name a folder")
-        for folder in {file.parent for file in inputs}:
-            if folder.resolve().is_relative_to(path.resolve()):
-                raise FarfieldError(f"{path} holds some of the inputs: name another folder")
         self.path, self._written = path, dict(_read_record(path / RECORD))
         self._names: dict[Path, set[str]] = {}  # in each folder, by their keys
+
+    def check_apart_from(self, inputs: Iterable[Path]) -> None:
+        for folder in {file.parent for file in inputs}:
+            if folder.resolve().is_relative_to(self.path.resolve()):
+                raise FarfieldError(f"{self.path} holds some of the inputs: name another folder")
 
     def put(self, key: str, place: PurePath, content: Path | bytes) -> Path:
         """Write a copy or some bytes at `place` or, if that is taken, under a name like it.

@@ -9,9 +9,9 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 import torch
 import torch.nn.functional as F
-from scipy.ndimage import gaussian_filter
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -89,7 +89,9 @@ class Trace(TorchFunctionMode):
 
 def summed(grids: Sequence[Tensor]) -> np.ndarray:
     """Several passes' evidence as one grid. It is smoothed, since neighbours share features."""
-    return gaussian_filter(_on_finest_grid(grids).sum(0).cpu().numpy(), _SMOOTHING, mode="constant")
+    return scipy.ndimage.gaussian_filter(
+        _on_finest_grid(grids).sum(0).cpu().numpy(), _SMOOTHING, mode="constant"
+    )
 
 
 def _steady_layer_norm(

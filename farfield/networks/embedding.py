@@ -7,6 +7,7 @@ from torch import nn
 from farfield.core.errors import FarfieldError, is_out_of_memory
 from farfield.core.parallel import progress
 from farfield.networks.devices import CPU, as_input, send
+from farfield.networks.encoders import Encoder
 
 
 @torch.no_grad()
@@ -18,7 +19,9 @@ def run_network(
     budget = 2**20 if device.type == "cpu" else 2**25
     step = max(1, min(512, budget // data[0].size))
     was_training = network.training
-    network.to(device).eval()
+    # Switching a deep network's layers takes as long as a small image does.
+    if not (is_ready := _is_ready(network, device)):
+        network.to(device).eval()
     outputs, done = [], 0
     with progress(None, "embedding", total=len(rows), disable=len(rows) <= 256) as bar:
         while done < len(rows):
@@ -35,5 +38,13 @@ def run_network(
             else:
                 done += len(outputs[-1])
                 bar.update(len(outputs[-1]))
-    network.train(was_training)
+    if not is_ready:
+        network.train(was_training)
     return torch.cat(outputs).float().cpu().numpy()
+
+
+def _is_ready(network: nn.Module, device: torch.device) -> bool:
+    """Whether it is an encoder in evaluation mode whose weights are on this device."""
+    if not isinstance(network, Encoder) or network.training or network.backbone.training:
+        return False
+    return network.mean.device == next(network.parameters(), network.mean).device == device

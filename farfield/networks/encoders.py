@@ -203,7 +203,8 @@ def weights_of(module: nn.Module) -> Arrays:
 
 
 def load_weights(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
-    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    shared = (torch.from_numpy(np.require(array, requirements="CW")) for array in arrays.values())
+    module.load_state_dict(dict(zip(arrays, shared, strict=True)))
 
 
 def stored_weights(encoder: Encoder) -> Arrays:

@@ -14,16 +14,23 @@ from farfield.networks import processors
 from farfield.networks.devices import CPU, precision_of
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Encoder
+from farfield.networks.mobilenet import LeanMobileNet, is_mobilenet
 from farfield.networks.vit import LeanVit, has_lean_form
 
 LEAST_COSINE = 0.999  # of features in bfloat16 to those in float32
 _Plan = tuple[LeanVit | None, torch.dtype]
 _plans: WeakKeyDictionary[Encoder, _Plan] = WeakKeyDictionary()
+_mobilenets: WeakKeyDictionary[Encoder, LeanMobileNet] = WeakKeyDictionary()
 _planning = threading.Lock()
 
 
 def frozen_features(encoder: Encoder, pixels: np.ndarray, device: torch.device) -> np.ndarray:
     """As `run_network`, for an encoder whose weights no longer change."""
+    if device.type == "cpu" and is_mobilenet(encoder.architecture):
+        with _planning:
+            if encoder not in _mobilenets:
+                _mobilenets[encoder] = LeanMobileNet(encoder.cpu())
+        return run_network(_mobilenets[encoder], pixels)
     if device.type != "cpu" or not encoder.is_large:
         return run_network(encoder, pixels, None, device)
     return _run(encoder, _plan_of(encoder), pixels)

@@ -1,21 +1,21 @@
-"""Writing a network as ONNX."""
+"""A network as ONNX."""
 
 import logging
 import warnings
-from collections.abc import Mapping
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError, check_onnx
-from farfield.core.files import atomic
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
-def export_onnx(
-    path: Path, network: nn.Module, example: Tensor, input_name: str, outputs: list[str],
-    metadata: Mapping[str, str] | None = None,
-) -> None:  # fmt: skip
+def as_onnx(
+    network: nn.Module, example: Tensor, input_name: str, outputs: list[str]
+) -> "ModelProto":
     """The graph takes batches of any length."""
     check_onnx()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -36,6 +36,4 @@ def export_onnx(
     # The exporter notes each node's lines of source, with the paths of this machine.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()
-    program.model.metadata_props.update(metadata or {})
-    with atomic(path) as partial:
-        program.save(partial, external_data=False)
+    return program.model_proto

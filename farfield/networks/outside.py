@@ -2,7 +2,6 @@
 
 import copy
 import json
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,7 @@ from farfield.networks.encoders import (
     without_classifier,
 )
 from farfield.networks.hugging_face import _quiet_transformers
-from farfield.networks.onnx import export_onnx
+from farfield.networks.onnx import as_onnx
 
 MODULE = "module"  # the library of an architecture that only its ONNX graph describes
 Classify = Callable[[Any], Tensor]  # from a list of PIL images, or from features, to logits
@@ -104,11 +103,8 @@ def module_graph(encoder: Encoder) -> np.ndarray:
     if isinstance(encoder.backbone, _Graph):
         return encoder.backbone.graph
     example = torch.zeros(2, *encoder.architecture.input_shape)
-    with tempfile.TemporaryDirectory() as folder:
-        export_onnx(
-            file := Path(folder, "graph"), encoder.backbone, example, "images", ["features"]
-        )
-        return np.fromfile(file, np.uint8)
+    graph = as_onnx(encoder.backbone, example, "images", ["features"])
+    return np.frombuffer(graph.SerializeToString(), np.uint8)
 
 
 def restore_module(graph: np.ndarray, architecture: Mapping[str, Any]) -> Encoder:

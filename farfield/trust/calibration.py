@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 
 from farfield.core.seeding import random_stream
 from farfield.datasets.training_set import UNLABELED, TrainingSet
@@ -74,6 +73,8 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     targets[np.arange(count), labels] = 1 - doubt
 
     def loss(log_temperature: float) -> float:
-        return -(targets * log_softmax(logits / np.exp(log_temperature), axis=1)).sum()
+        return -(
+            targets * scipy.special.log_softmax(logits / np.exp(log_temperature), axis=1)
+        ).sum()
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))

@@ -103,7 +103,7 @@ class Familiarity:
 
 
 def _tensor(array: np.ndarray) -> Tensor:
-    return torch.tensor(array, dtype=torch.float32)
+    return torch.from_numpy(np.require(array, np.float32, "W"))  # Copying is slower than using it.
 
 
 def _conformal(shortfalls: np.ndarray) -> float:

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 import torch
 import torch.nn.functional as F
-from scipy.special import expit, ndtri, softmax
-from scipy.stats import rankdata
 from torch import Tensor
 
 NEVER = 2.0  # a threshold that no score reaches
@@ -63,12 +62,13 @@ def _chance_of_reaching(ranked: np.ndarray, right: np.ndarray, accuracy: float) 
     It is the posterior probability of the curves that say so. A curve draws on all the labels,
     whereas a run of right answers at the top may be luck.
     """
-    shares = rankdata(-ranked) / (len(ranked) + 1)
+    shares = scipy.stats.rankdata(-ranked) / (len(ranked) + 1)
     steps = np.unique((shares * _MOST_RANKS).astype(int), return_inverse=True)[1]
     counts, hits = np.bincount(steps), np.bincount(steps, right)
     middle, slope, hidden = (each.reshape(-1, 1) for each in np.meshgrid(*_CURVES))
-    chances = (1 - hidden) * expit(middle - slope * ndtri(np.bincount(steps, shares) / counts))
-    posterior = softmax(np.log(chances) @ hits + np.log1p(-chances) @ (counts - hits))
+    places = scipy.special.ndtri(np.bincount(steps, shares) / counts)
+    chances = (1 - hidden) * scipy.special.expit(middle - slope * places)
+    posterior = scipy.special.softmax(np.log(chances) @ hits + np.log1p(-chances) @ (counts - hits))
     return (posterior @ (np.cumsum(chances * counts, 1) >= accuracy * np.cumsum(counts)))[steps]
 
 

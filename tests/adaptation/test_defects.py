@@ -272,10 +272,7 @@ def test_a_saved_a_pickled_and_an_onnx_model_give_the_same_answers(backbone, tmp
     model.to_onnx(tmp_path / "model.onnx", all_outputs=True)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     (given,), expected = session.get_inputs(), model.predict(new)
-    if backbone != "features":
-        size = given.shape[2], given.shape[1]
-        new = np.stack([Image.fromarray(each).resize(size, Image.BICUBIC) for each in new])
-    scores, answers = session.run(["scores", "class"], {given.name: new})
+    scores, answers = session.run(["scores", "class"], {given.name: np.asarray(new)})
     assert np.allclose(scores, expected[columns], atol=0.02)
     assert np.array(model.classes)[answers].tolist() == expected["class"].tolist()
 

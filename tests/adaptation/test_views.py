@@ -122,7 +122,7 @@ def test_a_long_wait_is_announced_with_what_is_faster(backbones, monkeypatch, ca
 def test_a_model_on_gradient_histograms_gives_the_same_scores_in_onnx(folders, tmp_path):
     (model := farfield.adapt(*folders, backbone="hog").model).to_onnx(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    side, files = session.get_inputs()[0].shape[1], sorted(folders[1].rglob("*.png"))[:9]
+    side, files = 40, sorted(folders[1].rglob("*.png"))[:9]
     images = np.stack([Image.open(file).resize((side, side)) for file in files])
     images[0] = 0  # Where nothing changes, a gradient has no direction.
     scores = session.run(None, {"images": images})[0]

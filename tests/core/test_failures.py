@@ -79,7 +79,7 @@ def test_a_full_standard_output_is_named(monkeypatch):
     [
         (storage, "load_file", "not enough memory for .*clda.safetensors: close other"),
         (FeatureModel, "unpack", "not enough memory for .*clda.safetensors: close other"),
-        (FeatureModel, "answers", "not enough memory for .*images: give fewer files"),
+        (FeatureModel, "columns", "not enough memory for .*images: give fewer files"),
         (Image.Image, "resize", "ant.png: too large for the free memory: shrink it"),
     ],
 )

@@ -235,8 +235,7 @@ def test_a_class_that_shows_only_in_the_last_band_is_learned_and_exported(tmp_pa
             model.predict(other)
     model.to_onnx(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    size, reading = session.get_inputs()[0].shape[1], model.featurizer.preprocessor
-    pixels = np.dstack([reading.read(new[0], size, group) for group in range(3)])[None, ..., :7]
+    pixels = new[0][None].astype(np.float32)
     scores = model.predict(new[0]).filter(like="score_")
     assert np.allclose(session.run(None, {"images": pixels})[0], scores, atol=1e-3)
 

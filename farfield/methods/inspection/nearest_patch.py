@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 import torch
-from scipy.stats import mannwhitneyu
 from torch import Tensor
 
 from farfield.core.errors import FarfieldError
@@ -93,7 +93,9 @@ class NearestPatch(FewShotMethod):
         is_random = in_target & np.isin(np.arange(len(is_good)), data.random_labels)
         is_shifted = self.settings.foreign
         if in_source.any() and is_random.any() and not is_shifted:
-            test = mannwhitneyu(scores(some(is_random)), scores(some(in_source)), True, "greater")
+            test = scipy.stats.mannwhitneyu(
+                scores(some(is_random)), scores(some(in_source)), True, "greater"
+            )
             is_shifted = bool(test.pvalue < 0.01)
         choices = (is_random, in_target) if is_shifted else (in_source | is_random, is_good)
         rows = some(next((each for each in choices if each.sum() >= needed), choices[-1]))

@@ -72,13 +72,21 @@ class Embedded:
 
     def learner(
         self, source: np.ndarray, target: np.ndarray, method: Any = "auto", fast: bool = False,
-        opening: Mapping[str, Any] | None = None, **settings: Any,
+        opening: Mapping[str, Any] | None = None, files: bool = False, **settings: Any,
     ) -> Learner:  # fmt: skip
-        """What `farfield adapt` makes of these rows, with the views that are at hand."""
+        """What `farfield adapt` makes of these rows, with the views that are at hand.
+
+        With `files` it knows the images too, and otherwise only their features.
+        """
         featurizer, main = default_featurizer(), self.views[MAIN]
+
+        def samples_of(rows: np.ndarray) -> Any:
+            return list(self.table["file"][rows]) if files else main[rows]
+
         featurizer = replace(featurizer, second=None, text=None) if fast else featurizer
-        given = (main[source], self.truth[source]) if len(source) else None
-        config = AdaptConfig(given, main[target], method, device="cpu", **opening or {}, **settings)
+        given = (samples_of(source), self.truth[source]) if len(source) else None
+        settings |= opening or {}
+        config = AdaptConfig(given, samples_of(target), method, device="cpu", **settings)
         learner = Learner(config)
         views = {name: self.views[name][np.r_[target, source]] for name in featurizer.weights}
         samples = Features(views[MAIN], True, ON_FEATURES, Runtime(CPU), views, featurizer.weights)

@@ -112,6 +112,7 @@ office_lists:
 shifts: {command: benchmarks.shifts DATA/ shifts}
 photographs: {command: benchmarks.shifts DATA/ photographs}
 maps: {command: benchmarks.maps DATA/}
+distilling: {command: benchmarks.distilling DATA/}
 starts: {command: benchmarks.starts DATA/}
 stated_figures: {command: benchmarks.trust DATA/ stated_figures}
 drift: {command: benchmarks.trust DATA/ drift}

@@ -78,6 +78,28 @@ def _adapt(arguments: argparse.Namespace) -> None:
     print(f"To label, run `farfield label {shlex.quote(str(out))}`, or open {out / 'index.html'}.")
 
 
+def _distill(arguments: argparse.Namespace) -> None:
+    from farfield.adaptation.distilling import distill
+    from farfield.adaptation.reopening import reopened
+    from farfield.adaptation.small_folder import SideBySide, SmallFolder
+
+    (folder := SmallFolder(arguments.out)).check_writable()
+    result = reopened(arguments.result, arguments.device)
+    found = SideBySide(distill(result.assessment, result.config, arguments.backbone))
+    folder.save(found)
+    print(*found.lines, sep="\n")
+    print(f"To use it, run `farfield predict {shlex.quote(str(arguments.out))} FILES`.")
+
+
+def _add_distill(distill: argparse.ArgumentParser) -> None:
+    add = distill.add_argument
+    add("result", type=Path, metavar="RESULT", help="a folder that `farfield adapt` wrote")
+    add("out", type=Path, metavar="DIR", help="a folder for the small model")
+    add("--backbone", help="a pretrained network's name or folder; default: MobileNetV3-large")
+    add("--device", default="auto", help=f"{_DEVICES}; default: auto")
+    distill.set_defaults(run=_distill)
+
+
 def _label(arguments: argparse.Namespace) -> None:
     from farfield.desk.server import serve
 
@@ -130,7 +152,7 @@ def _cache(arguments: argparse.Namespace) -> None:
 
     folder = user_cache()
     for name in (
-        ("feature-vectors", "features.sqlite", "archives", "clips", "patches")
+        ("feature-vectors", "features.sqlite", "archives", "checkpoints", "clips", "patches")
         if arguments.clear
         else ()
     ):
@@ -278,6 +300,7 @@ def _parser() -> argparse.ArgumentParser:
     label.add_argument("--port", type=_natural, metavar="N", help="default: 8765, or any free one")
     label.set_defaults(run=_label)
 
+    _add_distill(commands.add_parser("distill", help="make a small, fast model from a result"))
     _add_timeline(commands.add_parser("timeline", help="list a long video's events, as CSV"))
 
     init = commands.add_parser("init", help="make a new git and DVC project")

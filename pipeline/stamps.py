@@ -178,13 +178,14 @@ def _users_files(params: Params, stage: str) -> str | None:
         case "deploy":
             own = params.deploy
             table = own.classes if isinstance(own.classes, str) else None
+            small = own.distill if isinstance(own.distill, str) else None
             labels = [paths.users_path(own.labels)] if own.labels else []
             return fingerprint(
                 [digest_of_domain(f"deploy.source {n}", name) for n, name in enumerate(own.source)],
                 digest_of_domain("deploy.target", own.target),
                 digest_of_domain("deploy.normal", own.normal if normal_folder(params) else None),
                 digest_of_paths("deploy.labels", labels),
-                of_models("deploy.backbone", own.backbone, own.weights, own.teacher, table),
+                of_models("deploy.backbone", own.backbone, own.weights, own.teacher, table, small),
                 LIBRARY / "adaptation" / "templates",
             )
     return None

@@ -1,6 +1,7 @@
 """Small data and settings that several test files use."""
 
 import atexit
+import json
 import os
 import re
 import subprocess
@@ -61,6 +62,23 @@ def tiny_dinov2(folder):
         transformers.Dinov2Model(config).save_pretrained(folder)
     transformers.BitImageProcessor().save_pretrained(folder)
     return folder
+
+
+def tiny_cnn(folder):
+    """timm's smallest ResNet with random weights, saved as the hub would."""
+    import timm
+    from safetensors.torch import save_file
+
+    with seeded("tiny cnn"):
+        network = timm.create_model("test_resnet", num_classes=0, zero_init_last=False)
+    folder.mkdir(exist_ok=True)
+    save_file(network.state_dict(), folder / "model.safetensors")
+    card = {
+        "architecture": "test_resnet",
+        "pretrained_cfg": network.pretrained_cfg | {"input_size": [3, 32, 32]},
+    }
+    (folder / "config.json").write_text(json.dumps(card | {"num_classes": 0}))
+    return str(folder)
 
 
 def noise_images(count, seed=0, size=16):

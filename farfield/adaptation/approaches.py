@@ -70,7 +70,7 @@ class Inspecting(Approach):
             if whole.encoder:
                 log.warning(
                     "The %s are compared whole, so small defects are missed. Only images are "
-                    "compared patch by patch, with DINOv2 or hog as the backbone.",
+                    "compared patch by patch, with DINOv2, a timm CNN or hog as the backbone.",
                     whole.noun,
                 )
             return whole.fitted(inputs, self._is_target, device, self.seed)

@@ -49,10 +49,10 @@ class Described:
 class Learner:
     """The domains' views are computed in the first `fit`, and then kept."""
 
-    def __init__(self, config: AdaptConfig) -> None:
+    def __init__(self, config: AdaptConfig, domains: Domains | None = None) -> None:
         self.config, self.seed = config, config.seed or 0
         self.runtime = Runtime(choose_device(config.device))
-        self.domains = domains = Domains.open(config)
+        self.domains = domains = domains or Domains.open(config)
         self.approach = approach_for(config, domains)
         self.task = self.approach.task
         self._names = np.array([""] * len(domains.target) + domains.source.classes, object)
@@ -93,7 +93,7 @@ class Learner:
         }
         own = [*(self.config.new_classes or ()), *(e.name for e in assessment.in_folders.values())]
         record = RoundRecord.of(replace(self.config, new_classes=list(dict.fromkeys(own))))
-        return Adaptation(assessment, self.labeling, record)
+        return Adaptation(assessment, self.labeling, record, self.config)
 
     def with_folder_labels(self, labels: Labels) -> Labels:
         in_folders = self._folder_labels(labels)

@@ -9,8 +9,11 @@ from typing import Any
 import pandas as pd
 
 from farfield.adaptation.assessment import Assessment
+from farfield.adaptation.config import AdaptConfig
+from farfield.adaptation.distilling import distill
 from farfield.adaptation.folder import ResultFolder
 from farfield.adaptation.round_record import Asking, RoundRecord
+from farfield.adaptation.small_folder import SideBySide
 from farfield.adaptation.suggesting import suggest
 from farfield.adaptation.summary import conflict_sentences, sentences
 from farfield.labels.label import CHECK, SAMPLE, TRAIN, Change
@@ -66,6 +69,7 @@ class Adaptation:
     assessment: Assessment
     labeling: Labeling
     record: RoundRecord
+    config: AdaptConfig
     changes: Sequence[Change] = ()  # the given labels, which are not yet stored
     earlier: ResultFolder | None = None
     conflicts: Sequence[Conflict] = ()
@@ -158,6 +162,26 @@ class Adaptation:
             of the unlabeled samples is drawn at random.
         """
         ResultFolder(Path(folder).expanduser()).save(self, Asking(count, check, sample))
+
+    def distill(self, backbone: str | None = None, device: str | None = None) -> Model:
+        """Train a small, fast network to give this model's answers. It takes a few minutes.
+
+        Parameters
+        ----------
+        backbone : str, optional
+            A pretrained network's name or folder. The default is timm's MobileNetV3-large.
+        device : str, optional
+            As in `adapt`. The default is that of this result.
+
+        Returns
+        -------
+        Model
+            It has its own calibration and thresholds. Its `about["comparison"]` holds the lines
+            that set it beside the large model: accuracy, agreement, size and time.
+        """
+        found = SideBySide(distill(self.assessment, self.config, backbone, device))
+        found.distilled.model.about["comparison"] = found.lines
+        return found.distilled.model
 
     def metrics(self) -> dict[str, Any]:
         """The main figures, with shares in percent, as the stage `deploy` reports them."""

@@ -59,6 +59,12 @@ def sentences(found: Assessment) -> list[str]:
     return [sentence for part in parts for sentence in part(found)]
 
 
+def trust_sentences(found: Assessment) -> list[str]:
+    """What the labels show of each class, of the goals and of the scores."""
+    parts = _telling(found).findings, _gaps, _recalls, _recall_goals, _accuracy_goal, _scores
+    return [sentence for part in parts for sentence in part(found)]
+
+
 def _telling(found: Assessment) -> Telling:
     return {
         SingleLabel.name: Telling(

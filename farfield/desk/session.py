@@ -9,8 +9,8 @@ from pathlib import Path
 
 from farfield.adaptation.folder import PREDICTIONS, ResultFolder
 from farfield.adaptation.galleries import Galleries, Json
-from farfield.adaptation.learner import Learner
-from farfield.adaptation.round_record import Asking, RoundRecord, known_share
+from farfield.adaptation.reopening import own_learner
+from farfield.adaptation.round_record import Asking, RoundRecord
 from farfield.adaptation.suggesting import suggest
 from farfield.core.errors import FarfieldError
 from farfield.labels.label import Change
@@ -97,7 +97,7 @@ class Session:
 
     def _open(self) -> None:
         self.record = _openable_record(self.folder.path)
-        self.learner = _own_learner(self.record, self.folder.path)
+        self.learner = own_learner(self.record, self.folder.path)
         self.domains, file = self.learner.domains, self.record.labels_file
         self.table = self.learner.config.working_folder / file if file else None
         self.store = LabelStore(self.folder.path, self.learner.labeling)
@@ -232,23 +232,3 @@ def _openable_record(folder: Path) -> RoundRecord:
             "params.yaml, to labels.csv for example, and run `dvc repro deploy`"
         )
     return record
-
-
-def _own_learner(record: RoundRecord, folder: Path) -> Learner:
-    """The result may have moved, and another project may have folders of the same names."""
-    found, fault = [], "the files that are there now are others"
-    for config in record.configs(folder):
-        try:
-            learner = Learner(config)
-        except FarfieldError as error:
-            fault = str(error)
-            continue
-        if (share := known_share(folder, learner.domains.target)) == 1:
-            return learner
-        found += [(share, learner)] if share else []
-    if not found:
-        raise FarfieldError(
-            f"the target that {folder} was made from can't be opened ({fault}). "
-            "Run `farfield adapt` into it, with the places that the files have now"
-        )
-    return max(found, key=lambda each: each[0])[1]

@@ -18,15 +18,32 @@ from farfield.networks.vit import has_lean_form
 _FEWEST_PATCHES, _USUAL_PATCHES, _MOST_PATCHES = 64, 600, 2400
 _USUAL_PIXELS = 500_000
 _LONGEST_TILE = 37  # patches, as DINOv2 was trained. Attention over more would be slow too.
-_HOG_SIDE = 14
+_HOG_SIDE, _CNN_SIDE = 14, 16
 
 
 def has_patches(encoder: Encoder) -> bool:
     name = encoder.architecture.name
-    return name == "hog" or (name == "dinov2" and has_lean_form(encoder))
+    return name == "hog" or _is_cnn(encoder) or (name == "dinov2" and has_lean_form(encoder))
+
+
+def _is_cnn(encoder: Encoder) -> bool:
+    """Whether it is a timm network that takes any size, and gives maps at the usual strides."""
+    backbone = encoder.backbone
+    is_fixed = getattr(backbone, "pretrained_cfg", {}).get("fixed_input_size")
+    return hasattr(backbone, "forward_intermediates") and not is_fixed and bool(_stages(encoder))
+
+
+def _stages(encoder: Encoder) -> list[int]:
+    """The places of its last maps at half a patch's side and at a whole one, if it has both."""
+    maps = getattr(encoder.backbone, "feature_info", ())
+    places = {each["reduction"]: place for place, each in enumerate(maps)}
+    strides = _CNN_SIDE // 2, _CNN_SIDE
+    return [places[stride] for stride in strides] if set(strides) <= set(places) else []
 
 
 def patch_side(encoder: Encoder) -> int:
+    if _is_cnn(encoder):
+        return _CNN_SIDE
     return int(encoder.architecture.config.get("patch_size", _HOG_SIDE))
 
 
@@ -65,7 +82,7 @@ class PatchNetwork(nn.Module):
         """The `lean` form is quicker on a CPU, but can't be exported."""
         super().__init__()
         self.encoder, self.groups, self.side = encoder, groups, patch_side(encoder)
-        self.lean = lean_form(encoder) if lean and encoder.architecture.name != "hog" else None
+        self.lean = lean_form(encoder) if lean and encoder.architecture.name == "dinov2" else None
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.cat([self._of_rgb(as_input(images[..., list(g)])) for g in self.groups], 2)
@@ -73,6 +90,8 @@ class PatchNetwork(nn.Module):
     def _of_rgb(self, images: Tensor) -> Tensor:
         if self.encoder.architecture.name == "hog":
             return _histograms(images)
+        if _is_cnn(self.encoder):
+            return _pooled_maps(self.encoder, images)
         height, width = (length // _tiles(length // self.side) for length in images.shape[2:])
         rows = [
             torch.cat([self._tokens(tile) for tile in strip.split(width, 3)], 2)
@@ -92,6 +111,17 @@ class PatchNetwork(nn.Module):
         tapped = [streams[block][:, 1:] for block in tapped_blocks(len(streams) - 1)[:-1]]
         tokens = F.normalize(backbone.get_submodule("layernorm")(torch.stack(tapped, 2)), dim=3)
         return tokens.unflatten(1, (tile.shape[2] // self.side, -1))
+
+
+def _pooled_maps(encoder: Encoder, images: Tensor) -> Tensor:
+    """Two of a CNN's maps, each averaged around the patches as in PatchCore, at unit length."""
+    maps = encoder.backbone.forward_intermediates(  # type: ignore[operator]
+        encoder.backbone_inputs(images), _stages(encoder), stop_early=True, intermediates_only=True
+    )
+    fine = F.avg_pool2d(maps[0], 4, 2, 1, count_include_pad=False)
+    coarse = F.avg_pool2d(maps[1], 3, 1, 1, count_include_pad=False)
+    fine = F.pad(fine, (0, 0, 0, 0, 0, coarse.shape[1] - fine.shape[1]))
+    return F.normalize(torch.stack([fine, coarse], 1), dim=2).flatten(3).movedim(3, 1)
 
 
 def _histograms(images: Tensor) -> Tensor:

@@ -65,12 +65,12 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     """The divisor of the logits under which the labels are likeliest (Guo et al., ICML 2017).
 
     As in Platt's scaling the labels are softened a little, or a few right answers would mean
-    certainty.
+    certainty. In place of labels it takes another model's scores.
     """
     count, classes = logits.shape
     doubt = 1 / (count + 2)
-    targets = np.full(logits.shape, doubt / (classes - 1))
-    targets[np.arange(count), labels] = 1 - doubt
+    shares = np.eye(classes)[labels] if labels.ndim == 1 else labels
+    targets = (1 - doubt) * shares + doubt / (classes - 1) * (1 - shares)
 
     def loss(log_temperature: float) -> float:
         return -(

@@ -79,6 +79,14 @@ class Familiarity:
             excess = _excess_of_the_usual(fitted._shortfall(anchors, values).numpy())
         return replace(fitted, limits=fitted.limits - np.float32(max(0, excess)))
 
+    def allowing(self, features: np.ndarray) -> "Familiarity":
+        """With limits so low that few samples like these, of known classes, are flagged."""
+        if not len(features):
+            return self
+        points = F.normalize(F.normalize(_tensor(features)) - _tensor(self.centre))
+        excess = _conformal(self._shortfall(points, self._resemblance(points)).numpy())
+        return replace(self, limits=self.limits - np.float32(max(0, excess)))
+
     def unfamiliar(self, features: Tensor) -> Tensor:
         """From 0 to 1 for each sample. Above 0.5 it resembles no known class."""
         points = F.normalize(F.normalize(features) - _tensor(self.centre))

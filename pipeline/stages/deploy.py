@@ -7,6 +7,8 @@ from pathlib import Path
 
 from farfield.adaptation.adapting import run_round
 from farfield.adaptation.config import AdaptConfig
+from farfield.adaptation.distilling import distill
+from farfield.adaptation.small_folder import SideBySide, SmallFolder
 from farfield.core.files import atomic_folder, write_json
 from farfield.core.parallel import cluster
 from farfield.datasets.inputs import open_inputs
@@ -60,7 +62,14 @@ def main(params: Params) -> None:
         result = run_round(config, labels if not labels or labels.exists() else [])
         record = replace(result.record, is_stage=True, labels_file=str(labels) if labels else None)
         replace(result, record=record).save(folder)
-    write_json(metrics, result.metrics())
+        figures = result.metrics()
+        if settings.distill:
+            backbone = None if settings.distill is True else located(settings.distill)[0]
+            found = SideBySide(distill(result.assessment, result.config, backbone))
+            SmallFolder(folder / "small").save(found)
+            figures |= found.metrics()
+            log.info("%s", "\n".join(found.lines))
+    write_json(metrics, figures)
     log.info("%s", result)
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import farfield
-from tests.support import ROOT, change, run, stages_run
+from tests.support import ROOT, change, run, stages_run, tiny_cnn
 
 DATA = ROOT / "tests/released/8f0728e"
 
@@ -58,3 +58,13 @@ def test_good_images_alone_make_a_model_and_a_change_to_them_is_noticed(deployed
     assert "most 30%" in (folder / "models/deploy/index.html").read_text("utf-8")
     min(good.iterdir()).unlink()
     assert stages_run(run("dvc", "repro", "deploy", cwd=folder)) == {"deploy"}
+
+
+def test_distill_adds_a_small_model(deployed, tmp_path):
+    folder = shutil.copytree(deployed, tmp_path / "study")
+    change(folder, deploy__distill=tiny_cnn(tmp_path / "cnn"), deploy__normal="ok")
+    run("dvc", "repro", "deploy", cwd=folder)
+    small = farfield.load(folder / "models/deploy/small")
+    assert small.classes == farfield.load(folder / "models/deploy").classes
+    assert small.encoder.architecture.name == "test_resnet"
+    assert "small_agreement" in json.loads((folder / "reports/deploy.json").read_text())

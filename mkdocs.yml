@@ -20,6 +20,6 @@ plugins:
 nav:
   - index.md
   - tutorial-model.md
-  - Making a model: [adapt.md, labels.md, desk.md, trust.md, defects.md, starts.md, video.md, models.md]
+  - Making a model: [adapt.md, labels.md, desk.md, trust.md, defects.md, starts.md, video.md, models.md, distill.md]
   - Comparing methods: [experiments.md, extending.md]
   - Reference: [data.md, params.md, api.md, devices.md, methods.md, results.md, speed.md, glossary.md, architecture.md]

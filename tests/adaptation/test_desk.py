@@ -196,6 +196,8 @@ def test_offline_labels_survive_tabs_and_rounds_but_stay_with_their_result(
     open_file(page, out)
     answer(page, 2)
     open_file(other := page.context.new_page(), out)
+    says(other, "2 labels")  # A browser takes a moment to share its storage with a new tab.
+    other.reload()
     answer(other, 2)
     says(page, "4 labels, 4 not saved")
     first = download(page, tmp_path)
@@ -336,7 +338,10 @@ def test_a_session_refuses_what_would_lock_it_and_ends_with_the_later_settings(
 
 def pick(page, row):
     """Put a labeled image on the desk."""
-    page.click("text=My labels")
+    # Opening a gallery takes a request, whose answer would put its first image on the desk.
+    if "My labels" not in page.locator("#tabs [aria-pressed=true]").inner_text():
+        page.click("text=My labels")
+        expect(page.locator("#tabs [aria-pressed=true]")).to_contain_text("My labels")
     page.click(f"#cards figure[title$='{row:02}.png'] > button")
 
 

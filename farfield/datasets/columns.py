@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 
 from farfield.core.errors import FarfieldError, some_of
 from farfield.datasets.class_names import KnownClasses
@@ -90,6 +89,8 @@ def _is_extra(name: str) -> bool:
 
 def _adding_up(numbers: pd.DataFrame) -> tuple[list[str], float]:
     """The columns that add up to 1 or to 100 in every row, if there are any, and that total."""
+    from scipy import optimize  # `farfield predict` starts sooner without SciPy.
+
     numbers = numbers.head(2000)
     numbers = numbers.loc[:, numbers.isna().sum() <= max(1, len(numbers) / 10)].dropna()
     for values, total in (numbers, 1), (numbers / 100, 100), (np.exp(numbers.clip(upper=1)), 1):
@@ -106,7 +107,7 @@ def _adding_up(numbers: pd.DataFrame) -> tuple[list[str], float]:
         options = [np.array([not _is_extra(name) for name in pool]), np.ones(len(pool), bool)]
         if len(table) > len(pool):
             options.append(
-                (scipy.optimize.nnls(table, np.ones(len(table)))[0] > 0.5) | (table.max(0) == 0)
+                (optimize.nnls(table, np.ones(len(table)))[0] > 0.5) | (table.max(0) == 0)
             )
         errors = np.array([np.abs(table[:, option].sum(1) - 1).max() for option in options])
         best = np.argmax(errors <= 2 * errors.min() + 1e-5)  # A later one must fit far better.

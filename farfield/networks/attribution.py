@@ -9,7 +9,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -89,7 +88,9 @@ class Trace(TorchFunctionMode):
 
 def summed(grids: Sequence[Tensor]) -> np.ndarray:
     """Several passes' evidence as one grid. It is smoothed, since neighbours share features."""
-    return scipy.ndimage.gaussian_filter(
+    from scipy import ndimage  # `farfield predict` starts sooner without SciPy.
+
+    return ndimage.gaussian_filter(
         _on_finest_grid(grids).sum(0).cpu().numpy(), _SMOOTHING, mode="constant"
     )
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 
 from farfield.core.seeding import random_stream
 from farfield.datasets.training_set import UNLABELED, TrainingSet
@@ -67,14 +66,15 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     As in Platt's scaling the labels are softened a little, or a few right answers would mean
     certainty. In place of labels it takes another model's scores.
     """
+    from scipy import optimize, special  # `farfield predict` starts sooner without SciPy.
+
     count, classes = logits.shape
     doubt = 1 / (count + 2)
     shares = np.eye(classes)[labels] if labels.ndim == 1 else labels
     targets = (1 - doubt) * shares + doubt / (classes - 1) * (1 - shares)
 
     def loss(log_temperature: float) -> float:
-        return -(
-            targets * scipy.special.log_softmax(logits / np.exp(log_temperature), axis=1)
-        ).sum()
 
-    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))
+        return -(targets * special.log_softmax(logits / np.exp(log_temperature), axis=1)).sum()
+
+    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))

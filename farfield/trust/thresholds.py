@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -62,13 +61,15 @@ def _chance_of_reaching(ranked: np.ndarray, right: np.ndarray, accuracy: float) 
     It is the posterior probability of the curves that say so. A curve draws on all the labels,
     whereas a run of right answers at the top may be luck.
     """
-    shares = scipy.stats.rankdata(-ranked) / (len(ranked) + 1)
+    from scipy import special, stats  # `farfield predict` starts sooner without SciPy.
+
+    shares = stats.rankdata(-ranked) / (len(ranked) + 1)
     steps = np.unique((shares * _MOST_RANKS).astype(int), return_inverse=True)[1]
     counts, hits = np.bincount(steps), np.bincount(steps, right)
     middle, slope, hidden = (each.reshape(-1, 1) for each in np.meshgrid(*_CURVES))
-    places = scipy.special.ndtri(np.bincount(steps, shares) / counts)
-    chances = (1 - hidden) * scipy.special.expit(middle - slope * places)
-    posterior = scipy.special.softmax(np.log(chances) @ hits + np.log1p(-chances) @ (counts - hits))
+    places = special.ndtri(np.bincount(steps, shares) / counts)
+    chances = (1 - hidden) * special.expit(middle - slope * places)
+    posterior = special.softmax(np.log(chances) @ hits + np.log1p(-chances) @ (counts - hits))
     return (posterior @ (np.cumsum(chances * counts, 1) >= accuracy * np.cumsum(counts)))[steps]
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy  # Its parts load when they are first used, so `farfield predict` starts sooner.
 import torch
 from torch import Tensor
 
@@ -74,6 +73,8 @@ class NearestPatch(FewShotMethod):
 
     def calibration(self, data: TrainingSet) -> tuple[PatchBank | None, Calibration]:
         """The head's bank, and the good samples whose held-out scores stand for the target's."""
+        from scipy import stats  # `farfield predict` starts sooner without SciPy.
+
         views, is_good = data.samples.views, data.labels == 0
         if is_good.sum() < 2:
             raise FarfieldError("normal: two or more good samples are needed")
@@ -93,7 +94,7 @@ class NearestPatch(FewShotMethod):
         is_random = in_target & np.isin(np.arange(len(is_good)), data.random_labels)
         is_shifted = self.settings.foreign
         if in_source.any() and is_random.any() and not is_shifted:
-            test = scipy.stats.mannwhitneyu(
+            test = stats.mannwhitneyu(
                 scores(some(is_random)), scores(some(in_source)), True, "greater"
             )
             is_shifted = bool(test.pvalue < 0.01)

@@ -56,7 +56,7 @@ def ours(good: list[Path], defects: list[Path], target: list[Path]) -> Found:
         It is the grid that `explain` enlarges, but from the cached tokens.
         """
         number = model.classes.index(table["class"][place]) or len(model.classes) - 1
-        score = HeadScore(model.head, model.task, number)
+        score = HeadScore(model.head, model.task, number, model.temperature or 1, {})
         return model.featurizer.evidence(target[place], score, CPU)
 
     return Found(-table["score_good"].to_numpy(), (table["class"] != "good").to_numpy(), map_of)

@@ -69,7 +69,7 @@ def command_seconds(checkout: Path, model: Path, image: Path) -> float:
     def used() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
-    command, start = [sys.executable, "-m", "farfield", "predict", model, image], used()
+    command, start = [sys.executable, "-m", "farfield", "predict", str(model), str(image)], used()
     variables = os.environ | {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1"}
     subprocess.run(command, cwd=checkout, env=variables, check=True, capture_output=True)
     return used() - start
@@ -97,7 +97,8 @@ def first_answer(small: Path, default: Path, image: Path, earlier: Path) -> Row:
     sides = (ROOT, small), (earlier, default)
     times = [[command_seconds(*side, image) for side in sides] for _ in range(2)]
     work = "The command on one file: the small model, against the default"
-    return Row(work, "s", *np.min(times, 0), "≤ 0.33")
+    ours, theirs = np.min(times, 0)
+    return Row(work, "s", ours, theirs, "≤ 0.33")
 
 
 if __name__ == "__main__":

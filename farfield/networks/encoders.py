@@ -203,7 +203,9 @@ def weights_of(module: nn.Module) -> Arrays:
 
 
 def load_weights(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
-    shared = (torch.from_numpy(np.require(array, requirements="CW")) for array in arrays.values())
+    shared = (
+        torch.from_numpy(np.require(array, requirements=["C", "W"])) for array in arrays.values()
+    )
     module.load_state_dict(dict(zip(arrays, shared, strict=True)))
 
 

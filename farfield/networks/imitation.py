@@ -57,7 +57,7 @@ def ridge_head(features: np.ndarray, wanted: np.ndarray, is_target: np.ndarray) 
     weight = min(1, SOURCE_SHARE / (1 - SOURCE_SHARE) * target / max(1, source))
     weights = np.where(is_target, 1, weight)
     fitted = Ridge(_PENALTY).fit(unit_length(features).astype(float), wanted, weights)
-    return LinearProbe(np.float32(fitted.coef_), np.float32(fitted.intercept_))
+    return LinearProbe(fitted.coef_.astype("f4"), fitted.intercept_.astype("f4"))
 
 
 class Imitation(Task):

@@ -306,7 +306,7 @@ class Deploy(Section):
     accuracy: Share | None = None
     normal: str | None = None
     false_alarms: Share | None = None
-    distill: bool | str | None = None
+    distill: bool | str | None = False
 
 
 class Compute(Section):

@@ -41,8 +41,8 @@ def on_one_clock(
         usual = median_low([*waits, length])
         is_gap = not waits or waits[0] > max(LONGEST_PAUSE, _GAP * usual)
         length = usual if is_gap else waits[0]
-        start = coming[0] - zero
-        end = start + length if is_gap else coming[1] - zero
+        start = max(end, coming[0] - zero)  # A stamp may come too late to be sorted in.
+        end = start + length if is_gap else max(start, coming[1] - zero)
         yield Timed(start, end, item)
 
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from farfield.video.clock import on_one_clock
@@ -68,6 +68,7 @@ def test_a_slow_video_has_no_gaps_and_one_without_stamps_keeps_its_rate():
 
 
 @given(SEEDS, st.integers(1, 80))
+@example(1, 19)
 def test_time_never_runs_back_whatever_the_stamps(seed, count):
     stamps = np.random.default_rng(seed).choice([None, *range(-5, 40)], count)
     starts, ends, items = zip(

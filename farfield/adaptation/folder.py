@@ -156,11 +156,19 @@ class ResultFolder:
         for row, answer in asked_in(self.path, state).items():
             if not answer.name:
                 continue
-            if row is None or row not in entries:
+            name = state.vocabulary.known.find(answer.name) or answer.name
+            # A skipped or cleared sample has an entry too, but no label that stands for the answer.
+            past = (
+                state.history.entries[entries[row].sample]
+                if row is not None and row in entries
+                else []
+            )
+            was_stored = name in map(state.history.name_today, past)
+            if row is None or not past or not (entries[row].name or was_stored):
                 raise FarfieldError(
                     f"{file} holds labels that would be lost: pass it as --labels, or delete it"
                 )
-            if state.vocabulary.known.find(answer.name) != entries[row].name:
+            if name != entries[row].name:
                 log.warning(
                     "%s says %r, but the sample's label is %r, which stands",
                     *(answer.origin, answer.name, entries[row].name),

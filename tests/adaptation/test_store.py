@@ -391,3 +391,15 @@ def test_a_table_far_longer_than_the_target_is_refused(home, tmp_path):
     rows = ((f"{number}.jpg", "dög") for number in range(100_100))
     with pytest.raises(farfield.FarfieldError, match="100,100"):
         home.adapt(table_of(tmp_path / "other.csv", *rows))
+
+
+def test_an_answer_for_a_skipped_sample_is_not_overwritten(home):
+    file = home.out / "to_label.csv"
+    drawn = read_table(file).query("purpose == 'sample'")
+    home.round(drawn.assign(**{"class": ["", CLASSES[0]]}))
+    again = read_table(file).query("row == @drawn.row.iloc[0]")
+    write_table(file, again.assign(**{"class": CLASSES[1]}))
+    with pytest.raises(farfield.FarfieldError, match="labels that would be lost"):
+        home.round()
+    home.round(file)
+    assert classes_of(home)[again["path"].item()] == CLASSES[1]

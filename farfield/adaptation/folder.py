@@ -113,11 +113,11 @@ class ResultFolder:
             record_arrivals(self.path, state.target, found.domains.arrivals)
             record = result.record.saved_in(self.path, asking)
             record = record.with_point(len(found.table), found.accuracy)
-            summary = [*sentences(found), *conflict_sentences(state.conflicts)]
+            said = sentences(found)
             samples = map(state.target.sample, asked["row"])
             cells = [fingerprint_of(each.sha256, thumbnail_of(each)) for each in samples]
             page = offline_page(
-                Galleries(found, state.matcher, sentences(found), asked), state, record, self.path
+                Galleries(found, state.matcher, said, asked), state, record, self.path
             )
             with together(self.path) as new:
                 result.model.save(new / MODEL)
@@ -128,7 +128,7 @@ class ResultFolder:
                 store.write_tables(state, new)
             if not state.conflicts:
                 (self.path / CONFLICTS).unlink(missing_ok=True)
-        return summary
+        return [*said, *conflict_sentences(state.conflicts)]
 
     def _is_result(self) -> bool:
         with suppress(FarfieldError):

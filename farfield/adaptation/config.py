@@ -42,6 +42,7 @@ class AdaptConfig:
     accuracy: Any = None
     normal: Any = None
     false_alarms: Any = None
+    tags: bool | None = None
     seed: int | None = None
     skip_unreadable: bool | None = None
     device: str = "auto"

@@ -34,6 +34,7 @@ class Domains:
     arrivals: np.ndarray  # for each target sample: in which of the saved rounds it was new
     teacher: Teacher | None = None
     normal: str | None = None  # the class that has no defects, if the others are defects
+    tags: bool = False  # whether a sample has any number of classes
 
     @classmethod
     def open(cls, config: AdaptConfig) -> "Domains":

@@ -43,6 +43,8 @@ class Inputs:
     columns: list[str] | None = None  # the features' names, if they came in a DataFrame
     index: pd.Index | None = None  # of the Series or DataFrame that the samples came in
     groups: list[str] | None = None  # from a table's column
+    # If `classes` are sets of tags: for each sample, the tags that it was checked for.
+    asked: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.items)

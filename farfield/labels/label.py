@@ -23,6 +23,7 @@ class Label:
     name: str
     purpose: str = TRAIN
     group: str = ""  # such as the part that several photographs show
+    asked: str = ""  # with tags: those that its author looked for; empty means all of them
 
 
 Labels = dict[int, Label]  # by the target's row

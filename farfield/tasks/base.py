@@ -16,11 +16,16 @@ class Task(ABC):
     """What a label and an answer are. A label is kept as text, whatever the task."""
 
     name: ClassVar[str]  # as a model's file stores it
+    column: ClassVar[str] = "class"  # of labels and answers, in tables
     sought: ClassVar[tuple[str, ...]] = ()  # rare classes, whose likely members are worth a label
 
     @abstractmethod
     def read(self, text: str, vocabulary: Vocabulary, origin: str) -> str:
         """A label that a user wrote, in the known spelling. `origin` says where, for messages."""
+
+    def names_in(self, label: str) -> list[str]:
+        """The classes that a label or an answer names."""
+        return [label] if label else []
 
     @abstractmethod
     def classes(self, known: Sequence[str], labels: Sequence[str]) -> list[str]:

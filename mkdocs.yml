@@ -14,12 +14,13 @@ plugins:
           options:
             docstring_style: numpy
             docstring_options: {warnings: false}
+            heading_level: 3
             show_root_heading: true
             show_source: false
             show_bases: false
 nav:
   - index.md
-  - tutorial-model.md
+  - Tutorials: [tutorial-model.md, tutorial-comparison.md]
   - Making a model: [adapt.md, labels.md, desk.md, trust.md, defects.md, starts.md, video.md, models.md, distill.md]
   - Comparing methods: [experiments.md, extending.md]
   - Reference: [data.md, params.md, api.md, devices.md, methods.md, results.md, speed.md, glossary.md, architecture.md]

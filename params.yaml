@@ -65,13 +65,13 @@ amkl:  # a few labeled target clips; the solver's keys serve all the kernel meth
 
 video:
   extract:
-    short_side: 144
-    spatial_scales: [2, 4, 8, 16]
-    temporal_scales: [2, 4]
-    points_per_frame: 20
-    sift_rate: 2
-    sift_per_frame: 300
-  words: {st: 1000, sift: 2500, samples: 100000}
+    short_side: 144  # Larger frames are shrunk to this.
+    spatial_scales: [2, 4, 8, 16]  # Harris3D's variances in space
+    temporal_scales: [2, 4]  # and in time
+    points_per_frame: 20  # the most space-time features to keep, strongest first
+    sift_rate: 2  # sampled frames a second
+    sift_per_frame: 300  # the most SIFT features to keep
+  words: {st: 1000, sift: 2500, samples: 100000}  # the codebooks' sizes, and the descriptors that k-means sees
   backbone: null  # such as facebook/dinov2-small, for a third feature
   backbone_size: 224
 
@@ -117,15 +117,16 @@ recipes:
     clda_weights: null
     frozen: false
     image_size: 24
+    # The least crop area, the rotation in degrees, the strength of jitter and hue, the chance of grey and blur.
     augment: {crop: 0.6, rotation: 15, flip: false, jitter: 0.4, hue: 0.1, grey: 0.2, blur: 0}
     pretrain:
-      steps: 600
+      steps: 600  # A setting that sees a share of the images gets that share of the steps.
       batch_size: 128
-      optimizer: adamw
-      learning_rate: 0.006
-      backbone_rate: 1
+      optimizer: adamw  # or sgd, nesterov
+      learning_rate: 0.006  # It warms up for 5% of the steps, and decays on a cosine.
+      backbone_rate: 1  # the backbone's share of that rate
       weight_decay: 0.0001
-      negatives: 1024
+      negatives: 1024  # over all banks
       key_momentum: 0.9
       projector_width: 128
     supervised:

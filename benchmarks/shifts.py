@@ -1,4 +1,4 @@
-"""How well `farfield adapt` does across real shifts, and what each of its parts adds.
+"""How well `farfield adapt` does across real shifts.
 
 python -m benchmarks.shifts DATA TABLE    # TABLE is shifts or photographs
 """
@@ -27,7 +27,8 @@ from farfield.methods.source_only import SourceOnly
 from farfield.shallow.regression import fit_regression, one_hot
 from farfield.shallow.shift import TARGET_WEIGHT, C
 
-COLUMNS, DRAWS = ["0", "3", "10", "skewed", "skewed, 3", "skewed, 10", "0, told"], 3
+TOLD, BASELINE, OURS = "0, known shares", "logistic regression on all views", "**`auto`**"
+COLUMNS, DRAWS = ["0", "3", "10", "skewed", "skewed, 3", TOLD], 3
 Scorer = Callable[[TrainingSet], np.ndarray]  # the target's scores
 
 
@@ -57,15 +58,8 @@ ROWS = {
     "`pooled`": by(Pooled()),
     "`self_training`": by(SelfTraining()),
     "the names alone": names_alone,
-    "logistic regression on all views": regression_on_views,
-    "**`auto`**": by(ViewRegression()),
-    "without opinions": by(ViewRegression(prelearned=0)),
-    "without clusters": by(ViewRegression(rounds=0)),
-    "without even shares": by(ViewRegression(balance=False)),
-    "without the main view": by(ViewRegression(main_view=False)),
-    "the regression alone": by(
-        ViewRegression(prelearned=0, rounds=0, balance=False, main_view=False)
-    ),
+    BASELINE: regression_on_views,
+    OURS: by(ViewRegression()),
 }
 FAST = {"`auto`, `--backbone fast`": by(ViewRegression())}
 
@@ -80,7 +74,7 @@ def cells(
             learner.training_set(labels_of(truth, given)),
             np.delete(np.arange(len(truth)), given),
         )
-        if column == "0, told":
+        if column == TOLD:
             training.shares = np.array([(truth == name).mean() for name in training.classes])
         for row, scorer in rows.items() if column in columns else ():
             said = np.array(training.classes)[scorer(training).argmax(1)][rest]
@@ -92,7 +86,7 @@ def cells(
         for prefix, target in [("", whole), *(("skewed, ", whole[places]) for places in skews)]:
             run = partial(scored, data.learner(source, target, fast=fast), data.truth[target])
             yield from run(prefix.rstrip(", ") or "0", np.zeros(0, int))
-            yield from () if prefix else run("0, told", np.zeros(0, int))
+            yield from () if prefix else run(TOLD, np.zeros(0, int))
             for each, draw in product((3, 10), range(1 if prefix else DRAWS)):
                 order = random_stream("labels", draw).permutation(len(target))
                 yield from run(f"{prefix}{each}", order[: min(each * classes, len(target) // 2)])
@@ -110,13 +104,9 @@ def shifts(folder: Path) -> None:
         records += [(name, *run) for run in runs]
     means = _table(records).pivot_table("value", ["row", "set"], "column", sort=False)[COLUMNS]
     print(markdown(means.groupby("row", sort=False).mean().rename_axis("Mean of the five sets")))
-    shown = [
-        row
-        for row in ROWS
-        if any(word in row for word in ("source_only", "names a", "logis", "auto"))
-    ]
-    each = means.swaplevel().loc[[(name, row) for name in SHIFTS for row in shown]]
-    print(markdown(each.rename_axis(["Set", "Method"])))
+    each = means[["0", "3"]].stack().unstack("set").swaplevel()[list(SHIFTS)]
+    shown = list(product(("0", "3"), (BASELINE, OURS)))
+    print(markdown(each.loc[shown].rename_axis(["Labels", "Method"])))
 
 
 def photographs(folder: Path) -> None:

@@ -88,21 +88,29 @@ def from_teacher(data: Embedded, method: ViewRegression) -> Figures:
                 yield kind, row, score(kind, probe.classes_[said], data.truth[target])
 
 
+def summary(records: list[tuple], left_out: list[str]) -> pd.DataFrame:
+    """The means over the sets that are not left out, and the two cases in which ours does worst."""
+    table = pd.DataFrame(records, columns=["set", "target", "Method", "value"])
+    means = table.pivot_table("value", ["target", "Method"], "set", sort=False)
+    even, skewed = means.loc["even"], means.loc["skewed"]
+    columns = {
+        "Mean": even.drop(columns=left_out).mean(axis=1),
+        "Mean, skewed": skewed.drop(columns=left_out).mean(axis=1),
+        "steel": even["steel"],
+        "leaves, skewed": skewed["leaves"],
+    }
+    return pd.DataFrame(columns)
+
+
 def main(folder: str) -> None:
     starts = {from_names: ("leaves", "waste", "textures", "pacs", "steel"), from_teacher: SHIFTS}
+    tables = []
     for start, names in starts.items():
         sets = {name: Embedded.of(Path(folder), name) for name in names}
         records = [(n, *figure) for n in names for figure in start(sets[n], ViewRegression())]
-        table = pd.DataFrame(records, columns=["set", "Target", "Method", "value"])
-        means = table.pivot_table("value", ["Target", "Method"], "set", sort=False)
-        if start is from_names:  # Steel's names say nothing.
-            print(
-                markdown(
-                    means.assign(**{"Mean but steel": means.drop(columns="steel").mean(axis=1)})
-                )
-            )
-        else:
-            print(markdown(means.assign(Mean=means.mean(axis=1))))
+        # Steel's class names mean nothing to SigLIP.
+        tables.append(summary(records, ["steel"] if start is from_names else []))
+    print(markdown(pd.concat(tables)))
 
 
 if __name__ == "__main__":

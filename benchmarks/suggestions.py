@@ -22,7 +22,7 @@ from farfield.methods.bases.few_shot import fit_head
 
 SPLITS, RANDOM_DRAWS, THINNING = 12, 4, 8
 ROUNDS = 3, 6, 10  # labels a class after each round
-FIELDS = ["set", "target", "labels", "measure", "random", "suggested"]
+FIELDS = ["set", "target", "labels", "random", "suggested"]
 
 
 def with_rare_classes(rows: np.ndarray, truth: np.ndarray, turn: int) -> np.ndarray:
@@ -40,35 +40,32 @@ def suggested_rows(learner: Learner, truth: np.ndarray) -> dict[str, np.ndarray]
     for each in ROUNDS:
         result = learner.fit(labels_of(truth, asked[-1])) if len(asked[-1]) else first
         asked.append(np.r_[asked[-1], result.to_label(each * classes - len(asked[-1]))["row"]])
-    at_once = first.to_label(ROUNDS[-1] * classes)["row"].to_numpy()
-    return {"3": asked[1], "10": asked[-1], "10 at once": at_once}
+    return {"3": asked[1], "10": asked[-1]}
 
 
 def compared(
     data: Embedded, source: np.ndarray, target: np.ndarray, held_out: np.ndarray, seed: int
-) -> Iterator[tuple[str, str, float, float]]:
-    """The number of labels, the measure, and its value with random and with suggested labels."""
+) -> Iterator[tuple[str, float, float]]:
+    """The number of labels, and the balanced accuracy with random and with suggested labels."""
     learner, truth = data.learner(source, target), data.truth[target]
     everything, answers = Features(data.views[MAIN], all_views=data.views), data.truth[held_out]
-    shares = pd.Series(truth).value_counts(normalize=True)
 
-    def scored(rows: np.ndarray) -> tuple[float, float]:
+    def scored(rows: np.ndarray) -> float:
         training = learner.training_set(labels_of(truth, rows))
         said = fit_head(learner.method, training).scores(everything, held_out).argmax(1)
         recalls = (
             100 * pd.Series(np.array(training.classes)[said] == answers).groupby(answers).mean()
         )
-        return recalls.mean(), (recalls * shares).sum()
+        return recalls.mean()
 
     orders = [random_stream("labels", seed, n).permutation(len(truth)) for n in range(RANDOM_DRAWS)]
     asked = suggested_rows(learner, truth)
     random = {
-        size: np.mean([scored(order[:size]) for order in orders], 0)
+        size: np.mean([scored(order[:size]) for order in orders])
         for size in set(map(len, asked.values()))
     }
     for labels, rows in asked.items():
-        for values in zip(("balanced", "plain"), random[len(rows)], scored(rows), strict=True):
-            yield labels, *values
+        yield labels, float(random[len(rows)]), scored(rows)
 
 
 def runs(name: str, data: Embedded) -> Iterator[tuple]:
@@ -86,9 +83,8 @@ def table(records: list[tuple]) -> pd.DataFrame:
     found = pd.DataFrame(records, columns=FIELDS).eval("gain = suggested - random")
     found["column"] = found["target"] + ", " + found["labels"]
 
-    def by_set(value: str, how: str = "mean", measure: str = "balanced") -> pd.DataFrame:
-        chosen = found[found["measure"] == measure]
-        return chosen.pivot_table(value, "set", "column", aggfunc=how, sort=False)
+    def by_set(value: str, how: str = "mean") -> pd.DataFrame:
+        return found.pivot_table(value, "set", "column", aggfunc=how, sort=False)
 
     errors = by_set("gain", "sem")
     rows = {
@@ -96,8 +92,7 @@ def table(records: list[tuple]) -> pd.DataFrame:
         "suggested labels": by_set("suggested").mean(),
         "**gain**": by_set("gain").mean(),
         "its standard error": errors.pow(2).sum() ** 0.5 / len(errors),
-        **{f"gain on {name}": gains for name, gains in by_set("gain").iterrows()},
-        "gain in plain accuracy": by_set("gain", measure="plain").mean(),
+        "gain on elpv": by_set("gain").loc["elpv"],  # the set on which suggestions do worst
     }
     return pd.DataFrame(rows).T.rename_axis("Balanced accuracy")
 

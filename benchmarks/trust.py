@@ -82,18 +82,18 @@ def stated(data: Embedded) -> Figures:
             yield from recalls(data, result, fresh)
             answers = with_goals(result, Goals({}, 0.95)).answers(data.views, fresh)
             unmarked.append((answers["class"] == data.truth[fresh])[~answers["review"]])
-            yield "95% asked: marked for review", 100 * answers["review"].mean()
+            yield "95% accuracy asked: marked for review", 100 * answers["review"].mean()
             if draw % 2 == 0:  # This user deletes the rows that the model gets wrong.
                 kept = np.setdiff1d(rows, result.mistakes["row"])
                 result = learner.fit(labels_of(truth, kept, SAMPLE))
                 said = result.assessment.fitted.model.answers(data.views, unlabeled)[
                     "class"
                 ].to_numpy()
-                yield "it holds, hard rows deleted", holds(result, said == data.truth[unlabeled])
-    yield "95% asked: right among all the unmarked", 100 * pd.concat(unmarked).mean()
-    for rest in unmarked:
-        yield "95% asked: mean of the draws with a rest", 100 * rest.mean()
-        yield "95% asked: draws with a rest", 100 * (len(rest) > 0)
+                yield (
+                    "it holds if hard images are skipped",
+                    holds(result, said == data.truth[unlabeled]),
+                )
+    yield "95% accuracy asked: right among the unmarked", 100 * pd.concat(unmarked).mean()
 
 
 def measured(data: Embedded, result: Adaptation, unlabeled: np.ndarray, fresh: int) -> Figures:
@@ -101,7 +101,7 @@ def measured(data: Embedded, result: Adaptation, unlabeled: np.ndarray, fresh: i
     answers, found = result.assessment.fitted.model.answers(data.views, unlabeled), result.accuracy
     assert found is not None
     said, truth = answers["class"].to_numpy(), data.truth[unlabeled]
-    yield "the interval holds the accuracy", holds(result, said == truth)
+    yield "the 95% interval holds the accuracy", holds(result, said == truth)
     yield "its width", 100 * (found.high - found.low)
     for name in result.model.classes:
         for share, hits in (
@@ -110,15 +110,14 @@ def measured(data: Embedded, result: Adaptation, unlabeled: np.ndarray, fresh: i
         ):
             if share and len(hits):
                 inside = share.low - 1e-9 <= hits.mean() <= share.high
-                yield "those of misses and false alarms hold", 100 * inside
+                yield "the intervals of misses and false alarms hold", 100 * inside
     gap = 100 * (answers["score"][:fresh].mean() - (said == truth)[:fresh].mean())
-    yield "mean score less accuracy", gap
-    yield "the same, absolute", abs(gap)
-    yield "known images flagged", 100 * (answers["unfamiliar"][:fresh] > 0.5).mean()
+    yield "mean score minus accuracy", gap
+    yield "known images flagged as unfamiliar", 100 * (answers["unfamiliar"][:fresh] > 0.5).mean()
 
 
 def recalls(data: Embedded, result: Adaptation, fresh: np.ndarray) -> Figures:
-    """Each class that has enough labels, and then the first two of them at once."""
+    """Each class that has enough labels."""
     counts, truth = result.assessment.counted["class"].value_counts(), data.truth[fresh]
     names = sorted(counts.index[counts >= labels_needed(0.9)])
     table = result.assessment.fitted.model.answers(data.views, fresh)
@@ -128,12 +127,6 @@ def recalls(data: Embedded, result: Adaptation, fresh: np.ndarray) -> Figures:
         given = chosen == result.model.classes.index(name)
         yield "90% recall asked: found", 100 * given[truth == name].mean()
         yield "90% recall asked: false alarms", 100 * given[truth != name].mean()
-    if len(names) > 1:
-        both = with_goals(result, Goals(dict.fromkeys(names[:2], 0.9))).answers(data.views, fresh)
-        for place, name in zip(("first", "second"), names, strict=False):
-            found = ((both["class"] == name) | both["review"])[truth == name]
-            yield f"two recalls asked: the {place} found or marked", 100 * found.mean()
-        yield "two recalls asked: marked for review", 100 * both["review"].mean()
 
 
 def grown(data: Embedded) -> Figures:
@@ -170,7 +163,7 @@ def rounds(data: Embedded) -> Figures:
         peer = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
         peer.fit(data.views[MAIN][given], data.truth[given])
         yield (
-            "scikit-learn's, on as many labels",
+            "logistic regression on as many labels",
             100 * peer.score(data.views[MAIN][rest], data.truth[rest]),
         )
 
@@ -196,16 +189,14 @@ def drifts(data: Embedded) -> Figures:
             yield f"{how} images found", alarm(np.setdiff1d(target, rows[places]), views, places)
 
 
-def _show(records: list[tuple]) -> None:
-    table = pd.DataFrame(records, columns=["set", "Figure", "value"])
-    means = table.pivot_table("value", "Figure", "set", sort=False)
-    print(markdown(means.assign(Mean=means.mean(axis=1))))
-
-
 def main(folder: str, table: str) -> None:
     parts = {"stated_figures": [stated, grown, rounds], "drift": [drifts]}[table]
     sets = ((name, Embedded.of(Path(folder), name)) for name in SHIFTS)
-    _show([(name, *figure) for name, data in sets for part in parts for figure in part(data)])
+    records = [(name, *figure) for name, data in sets for part in parts for figure in part(data)]
+    found = pd.DataFrame(records, columns=["set", "Figure", "value"])
+    means = found.pivot_table("value", "Figure", "set", sort=False)
+    means["Mean"] = means.mean(axis=1)
+    print(markdown(means[["Mean"]] if table == "drift" else means))
 
 
 if __name__ == "__main__":

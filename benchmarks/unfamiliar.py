@@ -21,7 +21,7 @@ from farfield.features.featurizer import MAIN
 from farfield.labels.label import SAMPLE
 from farfield.trust.suspects import MOST_SHOWN, suspect_groups
 
-LABELS, DRAWS = 80, 3
+LABELS, DRAWS, LARGE_TARGET = 80, 3, 2000
 SAMPLES = {"office31": 350, "pacs": 150}  # images of each domain
 Pair = tuple[tuple[np.ndarray, np.ndarray], np.ndarray, np.ndarray]  # source, target, its classes
 Figures = Iterator[tuple[str, float]]
@@ -49,11 +49,12 @@ def _with_classes_withheld(
 
 
 def _known_flagged(pairs: list[Pair]) -> Figures:
-    for (source, target, classes), size in product(pairs, (20, 50, 200, 2000)):
+    size = LARGE_TARGET  # Smaller targets flag fewer.
+    for source, target, classes in pairs:
         for count in (0, LABELS) if len(target) >= size + 200 else ():
             own, fresh = np.split(random_stream("size", size).permutation(len(target)), [size])
             labels = pd.DataFrame({"row": range(size), "class": classes[own], "purpose": SAMPLE})
-            model = farfield.adapt(source, target[own], labels[: min(count, size // 2)]).model
+            model = farfield.adapt(source, target[own], labels[:count]).model
             flagged = model.predict(target[fresh])["unfamiliar"] > 0.5
             figure = f"known flagged, target of {size}, {'with' if count else 'no'} labels"
             yield figure, flagged.mean()
@@ -84,21 +85,14 @@ def sample_of(folder: Path, name: str) -> Embedded:
 def suspects(folder: Path, name: str) -> Figures:
     pairs = _pairs(sample_of(folder, name), every=name not in SHIFTS)
     for result, unknown in _with_classes_withheld(pairs, 0 if name in SHIFTS else 0.3):
-        found = result.predictions["unfamiliar"].to_numpy()
         groups = suspect_groups(result.assessment.fitted.data)
-        grouped = np.isin(np.arange(len(found)), [place for each in groups for place in each])
         yield "withheld, of all images", unknown.mean()
-        yield "withheld images flagged", (found[unknown] > 0.5).mean()
-        limit = np.quantile(found[~unknown], 0.95)
-        yield "the same, at a limit that flags 5% of the known", (found[unknown] > limit).mean()
-        yield "withheld images in a group", grouped[unknown].mean()
-        yield "known images in a group", grouped[~unknown].mean()
         yield "runs that show a group", bool(groups)
         shown = unknown[groups[0][:MOST_SHOWN]].mean() if groups else np.nan
-        yield "withheld, of the images shown", shown
+        yield "withheld, of the group shown", shown
     for source, target, _ in pairs:
         groups = suspect_groups(farfield.adapt(source, target).assessment.fitted.data)
-        yield "runs that show a group, with no class withheld", bool(groups)
+        yield "groups shown with no class withheld", bool(groups)
 
 
 def table(records: Iterable[tuple[str, str, float]]) -> pd.DataFrame:

@@ -3,14 +3,47 @@
 The problem: given a labeled source, a target with few labels or none, and prelearned classifiers,
 find one linear map of the views that classifies the target, whose class shares are unknown.
 
-    regression    the posterior mean of a Gaussian process on both domains' labels
-    opinions      plus each prelearned classifier, as far as the labels bear it out
-    clusters      moved toward the target's class means, unless one class dwarfs the others
-    even shares   mixed with a labeling of equal shares, as far as the target looks even
-    main view     drawn toward the main view's own classifier, as far as nothing vouches for it
+The kernel k is the weighted mean of the views' centred cosines, on at most 1,024 principal axes.
+f holds the target's class scores, which are scaled to unit deviation after each part. The target
+has n labels, n_c of them in class c of C. clip(x) limits x to [0, 1].
+
+1. Regression. f is the posterior mean of a Gaussian process on one-hot labels, with feature
+   replication's kernel: k + 1 between the domains, and 1.5 k + 1.05 within one. A teacher, or the
+   class names if there is no source, gives the target soft labels that stand in for a source's.
+
+2. Opinions. A prelearned classifier with scores g, such as that of the class names, counts as one
+   label a class. Its trust t is its clipped correlation with the labels of both domains.
+
+       f ← f + t · mean_c 1 / (1 + n_c) · g
+
+3. Clusters. With z the centred coordinates, Σ their covariance at a trace of 1, and
+   A = (Σ + 0.01 I)⁻¹, start from h = f and repeat twice:
+
+       m_c = Σ_i softmax(3 h_i)_c² · z_i        h_ic ← ½ f_ic + ½ z_iᵀ A m_c / √(m_cᵀ A m_c)
+
+   The second term is given f's means and spread. Clustering would split a dominant class, so the
+   result is (1 - s) f + s h, where s says how plainly the target has several large classes:
+
+       s = max(e, clip(2 - 4 · the largest class's share of the predictions))
+       e = clip((the scores' flatness / its standard error - 1) / 2)
+
+4. Even shares. A second labeling runs part 3 while Sinkhorn's steps hold it at even shares. It gets
+   the weight q. B ≤ 1 is the Bayes factor of even shares, given the labels' counts, and a
+   labeling's cut is how often it separates a sample from its 7 nearest neighbours, against chance.
+
+       q / (1 - q) = 10 · e · B · (cut of the first / cut of the second)⁶
+
+   Shares that the user gives are held outright, in place of parts 4 and 5.
+
+5. The main view. The model departs from the plain classifiers on DINOv2's class token only as far
+   as there is evidence for it. The doubt d is clip(1 - 2 · the highest trust), or 0 if there is a
+   teacher or the source lacks a class.
+
+       f ← (1 - a) f + a · source_only      a = d (1 - s) (1 - q) / (1 + n)²
+       f ← f + b · self_training            b = d s clip(2 · their agreement - 1) / (1 + n / C)²
 
 The first two are Adaptive MKL's form (Duan et al., CVPR 2010) with squared error, and the third is
-after SHOT (Liang et al., ICML 2020). docs/methods.md has each part's formula.
+after SHOT (Liang et al., ICML 2020).
 """
 
 from collections.abc import Iterator

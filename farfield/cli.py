@@ -5,7 +5,6 @@ import gc
 import io
 import logging
 import os
-import shlex
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -20,6 +19,7 @@ from farfield.core.errors import (
     needing_memory,
     some_of,
 )
+from farfield.core.portability import as_argument, with_wildcards_expanded
 
 # Each command imports what it needs itself, since pandas takes a second and torch several.
 _DEVICES = "auto, cpu, cuda, cuda:N or mps"
@@ -75,7 +75,7 @@ def _adapt(arguments: argparse.Namespace) -> None:
         print(f"The earlier labels are no longer used. A copy of them is in {copy}.")
     summary = folder.save(result, Asking(arguments.to_label, arguments.check, arguments.sample))
     print(*summary, sep="\n")
-    print(f"To label, run `farfield label {shlex.quote(str(out))}`, or open {out / 'index.html'}.")
+    print(f"To label, run `farfield label {as_argument(out)}`, or open {out / 'index.html'}.")
 
 
 def _distill(arguments: argparse.Namespace) -> None:
@@ -88,7 +88,7 @@ def _distill(arguments: argparse.Namespace) -> None:
     found = SideBySide(distill(result.assessment, result.config, arguments.backbone))
     folder.save(found)
     print(*found.lines, sep="\n")
-    print(f"To use it, run `farfield predict {shlex.quote(str(arguments.out))} FILES`.")
+    print(f"To use it, run `farfield predict {as_argument(arguments.out)} FILES`.")
 
 
 def _add_distill(distill: argparse.ArgumentParser) -> None:
@@ -388,6 +388,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:  # A flag stood between the source and the target.
         arguments.data += rest
+    for key, names in vars(arguments).items():
+        if key in ("data", "files", "videos") and isinstance(names, list):
+            names[:] = with_wildcards_expanded(names)
     from farfield.core.parallel import keep_freed_memory  # `--help` need not wait for it.
 
     keep_freed_memory()

@@ -15,6 +15,7 @@ from farfield.core.files import make_folder, read_json, read_text, remove, write
 TEMPLATE = (
     "dvc.yaml",
     "params.yaml",
+    ".gitattributes",
     ".gitignore",
     ".dvcignore",
     "data/README.md",
@@ -73,7 +74,14 @@ def create_project(folder: Path, recipe: str | None = None, **data: str) -> None
     make_folder(folder)
 
     def run(*command: str, check: bool = True) -> bool:
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
         if check and done.returncode:
             raise FarfieldError(f"`{' '.join(command)}` failed: {done.stderr.strip()}")
         return not done.returncode

@@ -96,9 +96,9 @@ class Fitter:
         seen = _thinned(data, *most) if most else data
         groups = self.groups[seen.rows]
         if on_pixels:
-            with Tuning.of(method, seen, featurizer, self.domains.everything) as tuning:
-                places, logits = held_out_logits(method, tuning.data, groups)
-                model, data = tuning.fit(data)
+            tuning = Tuning.of(method, seen, featurizer, self.domains.everything)
+            places, logits = held_out_logits(method, tuning.data, groups)
+            model, data = tuning.fit(data)
         else:
             head = fit_head(method, seen)
             model = FeatureModel.of(featurizer, head, data.samples, data.classes, {})

@@ -70,7 +70,8 @@ class RoundRecord:
         """This round as the next one of the folder."""
         before, places = RoundRecord.read(folder), self.places[-1:]
         with suppress(ValueError):  # On Windows, no relative path leads to another drive.
-            places.insert(0, os.path.relpath(os.path.realpath(places[0]), folder.resolve()))
+            relative = os.path.relpath(os.path.realpath(places[0]), folder.resolve())
+            places.insert(0, Path(relative).as_posix())
         return replace(
             self, places=places, asking=list(asking), curve=before.curve, lineage=before.lineage
         )
@@ -86,7 +87,7 @@ class RoundRecord:
 
 def _rounds(folder: Path) -> list[list[str]]:
     file = folder / ARRIVALS
-    lines = file.read_text(errors="replace").splitlines() if file.exists() else []
+    lines = file.read_text("utf-8", "replace").splitlines() if file.exists() else []
     return [line.split() for line in lines[1:]] if lines[:1] == [_HEADER] else []
 
 

@@ -1,15 +1,11 @@
 """Running a method that trains the backbone on the user's images."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from farfield.core.errors import FarfieldError
-from farfield.core.files import atomic
+from farfield.core.files import scratch_array
 from farfield.core.settings import AdaptationSchedule, Augmentation, Recipe
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.preprocessor import Preprocessor
@@ -54,24 +50,20 @@ class Tuning:
     data: TrainingSet  # on `images`, which hold those rows alone
 
     @classmethod
-    @contextmanager
     def of(
         cls, method: FewShotMethod, seen: TrainingSet, featurizer: Featurizer, inputs: Inputs
-    ) -> Iterator["Tuning"]:
+    ) -> "Tuning":
         if not isinstance(featurizer, ImageFeaturizer) or not (encoder := featurizer.trainable()):
             raise FarfieldError(f"{method.name} needs images and a pretrained backbone")
         preprocessor = featurizer.preprocessor
         size, count = encoder.architecture.image_size, len(seen.rows)
         recipe = LAST_BLOCKS if has_last_blocks(encoder) else WHOLE
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            with atomic(file := Path(folder, "pixels")) as partial, partial.open("wb") as stream:
-                for row in seen.rows:
-                    stream.write(preprocessor.read(inputs.items[row], size).tobytes())
-            pixels = np.memmap(file, np.uint8, "r", shape=(count, size, size, 3))
-            features = seen.samples.features[seen.rows]
-            images = Images(pixels, lambda: encoder, "", recipe, runtime_of(seen), features)
-            data = replace(seen, samples=images, rows=np.arange(count))
-            yield cls(method, inputs, preprocessor, seen.rows, images, data)
+        chunks = (preprocessor.read(inputs.items[row], size).tobytes() for row in seen.rows)
+        pixels = scratch_array(chunks, "uint8", (count, size, size, 3))
+        features = seen.samples.features[seen.rows]
+        images = Images(pixels, lambda: encoder, "", recipe, runtime_of(seen), features)
+        data = replace(seen, samples=images, rows=np.arange(count))
+        return cls(method, inputs, preprocessor, seen.rows, images, data)
 
     def fit(self, everything: TrainingSet) -> tuple[FeatureModel, TrainingSet]:
         """The model with its trained backbone, and `everything` with that backbone's features."""

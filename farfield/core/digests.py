@@ -16,7 +16,7 @@ _SETTLED_NS = 2 * 10**9
 def file_digests(root: Path, names: Sequence[str], memo: Path | None = None) -> list[str]:
     """Each file's SHA-256, or "" if it can't be read. `memo` is a file to remember them in."""
     known, now = _read_memo(memo), time.time_ns()
-    states = [_state(os.path.join(root, name), now) for name in names]
+    states = [_state(root, name, now) for name in names]
     digests = [known.get(state, "") for state in states]
     unknown = [place for place, digest in enumerate(digests) if not digest]
 
@@ -39,15 +39,16 @@ def _read_memo(memo: Path | None) -> dict[str, str]:
         return {}
 
 
-def _state(path: str, now: int) -> str:
+def _state(root: Path, name: str, now: int) -> str:
     """A key that any write changes, or "" for a missing file or one that was just written."""
     try:
-        found = os.stat(path)
+        found = os.stat(os.path.join(root, name))
     except OSError:
         return ""
-    if now - found.st_ctime_ns < _SETTLED_NS:
+    # On Windows, st_ctime is when the file was made, and some drives give all files one st_ino.
+    if min(now - found.st_ctime_ns, abs(now - found.st_mtime_ns)) < _SETTLED_NS:
         return ""
-    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+    return f"{name} {found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
 
 
 def _digest_if_readable(path: Path) -> str:

@@ -57,7 +57,7 @@ class FeatureCache:
         except Exception as error:  # Damage shows as almost any error, even one of decoding.
             if self._is_damage(error):
                 with suppress(OSError):
-                    self.file.unlink()
+                    os.truncate(self.file, 0)  # Windows would not delete it: it may be open.
             elif not self.warned:
                 log.warning("features are not kept in %s: %s", self.file, error)
                 self.warned = True

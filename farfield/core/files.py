@@ -6,8 +6,10 @@ import json
 import os
 import re
 import shutil
+import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,6 +20,7 @@ import platformdirs
 import psutil
 
 from farfield.core.errors import FarfieldError
+from farfield.core.portability import on_windows
 
 _NO_ROOM = "free some space, or choose a place on another disk"
 _NOT_ALLOWED = "close it in any other program, or choose a place that you may write to"
@@ -28,6 +31,9 @@ _REMEDIES: dict[int | None, str] = {
     errno.EFBIG: "choose a disk that allows larger files, or raise the limit on their size",
     errno.EROFS: "choose a place that you may write to",
 }
+_TOO_LONG = "Windows limits a path to 260 characters, so choose a shorter one, or enable long paths"
+_LONGEST_ON_WINDOWS = 247  # for a folder, which must leave room for a short file name
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
 _PARTIAL = re.compile(r"\.partial-[0-9a-f]{8}-[0-9a-f]{8}-")
 
 
@@ -48,10 +54,16 @@ def writing(path: Path) -> Iterator[None]:
         is_own = failed and (failed.is_relative_to(path) or path.is_relative_to(failed))
         if error.errno not in _REMEDIES and not is_own:
             raise
-        remedy = _NOT_ALLOWED if isinstance(error, PermissionError) else "choose another path"
-        raise WriteError(
-            f"{path} can't be written ({error.strerror}): {_REMEDIES.get(error.errno, remedy)}"
-        ) from error
+        raise WriteError(f"{path} can't be written ({error.strerror}): {_remedy(error)}") from error
+
+
+def _remedy(error: OSError) -> str:
+    if error.errno in _REMEDIES:
+        return _REMEDIES[error.errno]
+    if isinstance(error, PermissionError):
+        return _NOT_ALLOWED
+    is_too_long = on_windows() and len(os.path.abspath(error.filename)) > _LONGEST_ON_WINDOWS
+    return _TOO_LONG if is_too_long else "choose another path"
 
 
 def make_folder(folder: Path) -> None:
@@ -67,8 +79,11 @@ def _final_name(path: Path) -> Path:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary name for a file or folder, which becomes `path` only on success."""
-    partial = _partial_name(path)
+    """Yield a temporary name for a file or folder, which becomes `path` only on success.
+
+    Close and unmap all that is in it before the block ends: Windows renames nothing that is in use.
+    """
+    partial, old = _partial_name(path), _partial_name(path)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -76,10 +91,28 @@ def atomic(path: Path) -> Iterator[Path]:
             if path.is_dir() and not partial.is_dir():
                 raise FarfieldError(f"{path} is a folder: name a file")
             if path.is_dir():
-                remove(path)
-            partial.replace(path)
+                _move(path, old)  # Deleting it could fail half way, at a file that is in use.
+            _move(partial, path)
         finally:
-            remove(partial)
+            if os.path.lexists(old) and not path.exists():
+                _move(old, path)
+            _discard(partial, old)
+
+
+def _move(source: Path, destination: Path) -> None:
+    """On Windows, a virus scanner or another reader may hold either of them for a moment."""
+    for pause in _PAUSES if on_windows() else ():
+        with suppress(PermissionError):
+            return os.replace(source, destination)
+        time.sleep(pause)
+    os.replace(source, destination)
+
+
+def _discard(*partials: Path) -> None:
+    """A failure here must not hide how the write ended. `remove_partials` takes what stays."""
+    for path in partials:
+        with suppress(OSError):
+            remove(path)
 
 
 @contextmanager
@@ -107,7 +140,7 @@ def together(folder: Path) -> Iterator[Path]:
                     shutil.copy2(folder / name, old / name)
         for name in names:
             try:
-                (new / name).replace(folder / name)
+                _move(new / name, folder / name)
             except OSError as error:
                 raise FarfieldError(
                     f"{folder / name} can't be replaced ({error.strerror or error}), so {folder} "
@@ -116,11 +149,10 @@ def together(folder: Path) -> Iterator[Path]:
             moved.append(name)
     except BaseException:
         for name in moved:
-            (old / name).replace(folder / name) if (old / name).exists() else remove(folder / name)
+            _move(old / name, folder / name) if (old / name).exists() else remove(folder / name)
         raise
     finally:
-        for made in filter(Path.exists, (new, old)):
-            remove(made)
+        _discard(new, old)
 
 
 def _partial_name(path: Path) -> Path:
@@ -140,21 +172,21 @@ def remove_partials(folder: Path) -> None:
     for path in folder.glob(".partial-*"):
         named = re.match(r"\.partial-([0-9a-f]{8})-", path.name)
         if named and int(named[1], 16) not in psutil.pids():
-            remove(path)
+            _discard(path)
 
 
 def keep_copy(folder: Path, key: str, kept: Path) -> None:
     """Put a copy of a folder of results in a cache, in place of any earlier one."""
     with atomic(kept) as partial:
         shutil.copytree(folder, partial / "files")
-        (partial / "seal").write_text(fingerprint(key, folder))
+        (partial / "seal").write_text(fingerprint(key, folder), "utf-8")
 
 
 def copy_kept(kept: Path, key: str, folder: Path) -> bool:
     """Copy back what `keep_copy` kept under this key. False if it is missing, other or damaged."""
     with suppress(OSError, ValueError):
         shutil.copytree(kept / "files", folder)
-        if (kept / "seal").read_text() == fingerprint(key, folder):
+        if (kept / "seal").read_text("utf-8") == fingerprint(key, folder):
             return True
     remove(folder)
     return False
@@ -176,7 +208,7 @@ def read_text(path: Path) -> str:
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="")  # pandas has chosen the line ends.
+        partial.write_text(text, encoding="utf-8", newline="")
 
 
 def read_json(path: Path) -> Any:
@@ -193,6 +225,14 @@ def write_array(path: Path, array: np.ndarray) -> None:
         np.lib.format.write_array(SimpleNamespace(write=stream.write), array, allow_pickle=False)
 
 
+def scratch_array(chunks: Iterable[bytes], dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+    """An array too large for memory, mapped from a file that the system deletes after its use."""
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as stream:
+        stream.writelines(chunks)
+        stream.flush()
+        return np.memmap(stream, dtype, "r", shape=shape)
+
+
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, algorithm).hexdigest()
@@ -206,7 +246,8 @@ def fingerprint(*parts: object) -> str:
             digest.update(f"{part.dtype}{part.shape}".encode())
             digest.update(part.tobytes())
         elif isinstance(part, Path):
-            for file in sorted(part.rglob("*")) if part.is_dir() else [part]:
+            files = part.rglob("*") if part.is_dir() else [part]
+            for file in sorted(files, key=lambda file: file.parts):  # Windows would ignore case.
                 if file.is_file() and "__pycache__" not in file.parts:
                     digest.update(file_digest(file).encode())
         else:

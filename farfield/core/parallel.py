@@ -17,10 +17,12 @@ import joblib
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from farfield.core import portability
 from farfield.core.errors import FarfieldError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_MOST_ON_WINDOWS = 61  # processes in one pool
 
 
 def progress(items: Iterable[Item] | None, label: str, **options: Any) -> tqdm:
@@ -125,10 +127,10 @@ def run_jobs(jobs: Sequence[Callable[[], Result]], workers: int) -> list[Result]
     On Linux they are forked, so that they share one import of torch: its seconds and its memory.
     The caller must not have started OpenMP threads, which don't survive a fork.
     """
-    workers = min(workers, len(jobs))
+    workers = min(workers, len(jobs), _MOST_ON_WINDOWS if portability.on_windows() else workers)
     if workers <= 1:
         return [job() for job in jobs]
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context("fork" if portability.SYSTEM == "linux" else "spawn")
     with ProcessPoolExecutor(workers, context, initializer=_start_worker) as pool:
         futures = [pool.submit(job) for job in jobs]
         try:

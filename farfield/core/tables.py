@@ -23,15 +23,17 @@ def _quote(cell: object) -> object:
 
 
 def to_csv(table: pd.DataFrame, digits: int = 6, **options: Any) -> str:
+    """Lines end in LF on every system, so that a table has the same hash on all of them."""
     safe = table.copy()
     for column in safe.select_dtypes(exclude="number"):
         safe[column] = safe[column].map(_quote)
-    return safe.rename(columns=_quote).to_csv(index=False, float_format=f"%.{digits}g", **options)
+    return safe.rename(columns=_quote).to_csv(
+        index=False, float_format=f"%.{digits}g", lineterminator="\n", **options
+    )
 
 
 def print_table(table: pd.DataFrame, digits: int = 6, header: bool = True) -> None:
-    # pandas would end the lines with \r\n on Windows, where `print` adds a \r of its own.
-    text = to_csv(table, digits, header=header, lineterminator="\n")
+    text = to_csv(table, digits, header=header)
     with writing(Path("standard output")):
         try:
             print(text, end="", flush=True)
@@ -47,9 +49,10 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def read_table(path: Path) -> pd.DataFrame:
     """Read what `write_table` wrote. Names such as `007` or `NA` stay text."""
-    if path.stat().st_size <= 1:
+    try:
+        numbers = pd.read_csv(path, nrows=0).columns.difference(TEXT_COLUMNS)
+    except pd.errors.EmptyDataError:
         return pd.DataFrame()
-    numbers = pd.read_csv(path, nrows=0).columns.difference(TEXT_COLUMNS)
     table = pd.read_csv(
         path,
         dtype=dict.fromkeys(TEXT_COLUMNS, str),

@@ -2,6 +2,7 @@
 
 import ast
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -116,7 +117,7 @@ def check_slips(where: object, classes: Iterable[str], sure: Collection[str] = (
 
 def folders_named(paths: Iterable[str], cells: Iterable[str]) -> set[str]:
     """The files' folders that are also classes in the table, whose spelling then stands."""
-    folders = {path.rpartition("/")[0].rpartition("/")[2] for path in paths} & set(cells)
+    folders = {os.path.basename(os.path.dirname(path)) for path in paths} & set(cells)
     return {folder for folder in folders if folder and not is_unlabeled(folder)}
 
 

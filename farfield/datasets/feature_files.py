@@ -13,6 +13,7 @@ from scipy.sparse import issparse
 
 from farfield.core.errors import FarfieldError, check_choice, needing_memory, some_of
 from farfield.core.files import fingerprint
+from farfield.core.portability import original_name
 from farfield.datasets.class_names import check_slips, class_name
 from farfield.datasets.columns import feature_columns
 from farfield.datasets.folders import printable
@@ -52,7 +53,7 @@ def find_feature_files(folder: Path) -> list[Path]:
 
 
 def _domain_of(file: Path) -> str:
-    return file.stem.removesuffix("_SURF_L10")
+    return original_name(file.stem).removesuffix("_SURF_L10")
 
 
 def read_features(folder: Path) -> tuple[pd.DataFrame, np.ndarray]:

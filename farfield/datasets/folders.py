@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 
 from farfield.core.errors import FarfieldError, some_of
+from farfield.core.portability import original_name
 from farfield.datasets.layouts import read_domains
 from farfield.datasets.manifest import SUFFIXES, Entry, check_depth, is_litter
 from farfield.datasets.side_files import without_side_files
@@ -76,6 +77,7 @@ def list_folder(root: Path, files: list[PurePath]) -> list[Entry]:
     if odd := [printable(file) for file in files if printable(file) != str(file)]:
         raise FarfieldError(f"{root} has file names that are not UTF-8: rename {some_of(odd, 3)}")
     places = read_domains(file.parts[:-1] for file in files)
+    places = {key: (original_name(d), original_name(c)) for key, (d, c) in places.items()}
     entries = [(f.as_posix(), *places[f.parts[:-1]]) for f in files if f.parts[:-1] in places]
     if not entries:
         raise FarfieldError(f"{root} has no <domain>/<class>/ folders")

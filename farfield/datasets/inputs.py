@@ -14,6 +14,7 @@ from PIL import Image
 from farfield.core.digests import file_digests
 from farfield.core.errors import FarfieldError, some_of
 from farfield.core.files import fingerprint, user_cache
+from farfield.core.portability import original_name
 from farfield.datasets.archives import is_archive
 from farfield.datasets.arrays import as_array, as_pixels, finite_features, from_bgr, is_one_image
 from farfield.datasets.class_names import (
@@ -233,11 +234,13 @@ def _open_folder(folder: Path, shown: Path, kind: str, known: Collection[str]) -
         raise FarfieldError(f"{shown} holds no {kind}")
     found = read_class_folders((file.parts[:-1] for file in files), known)
     named = {
-        folders: NO_CLASS if is_unlabeled(name) else printable(name)
+        folders: NO_CLASS if is_unlabeled(name) else original_name(printable(name))
         for folders, name in found.items()
     }
-    start = Path() if is_archive(shown) and shown.name != folder.name else shown
-    names = [printable(start / file) for file in files]
+    if is_archive(shown) and shown.name != folder.name:
+        names = [original_name(printable(file)) for file in files]
+    else:
+        names = [printable(shown / file) for file in files]
     classes = [named[file.parts[:-1]] for file in files]
     return Inputs([folder / file for file in files], names, classes, folder, True)
 

@@ -40,7 +40,7 @@ def kept_folder(folder: Path, fill: Callable[[Path], None]) -> Path:
 
 
 def _sealed(seal: Path) -> set[str]:
-    return set(seal.read_text(errors="replace").splitlines())
+    return set(seal.read_text("utf-8", "replace").splitlines())
 
 
 def _contents(folder: Path) -> set[str]:

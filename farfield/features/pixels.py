@@ -1,10 +1,8 @@
 """Images as a representation: pixels for networks to train on, and a backbone's features."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -66,9 +64,8 @@ class Images(Representation):
         if not encoder.architecture.trained_blocks:
             return self.pixels
         if self.known_tokens is None:
-            self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
             self.known_tokens = keep_tokens(
-                Path(self._folder.name, "tokens.npy"), self.start(0), self.pixels, self.kept_view,
+                None, self.start(0), self.pixels, self.kept_view,
                 self.recipe.augment, self.runtime.device,
             )  # fmt: skip
         return self.known_tokens

@@ -32,7 +32,7 @@ class RowFinder:
         self.by_stem: dict[str, list[tuple[int, str]]] = {}
         for row, item in enumerate([] if target.are_features else target.items):
             if isinstance(item, Path):
-                self.exact.setdefault(target.names[row], row)
+                self.exact.setdefault(target.names[row].replace(os.sep, "/"), row)
                 self.exact.setdefault(file := os.path.abspath(item), row)
                 self.by_name.setdefault(_key(item.name), []).append((row, file))
                 stem = os.path.splitext(file)[0]

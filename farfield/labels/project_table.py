@@ -74,7 +74,10 @@ def _path(entry: Entry, state: LabelState, table: Path) -> str:
     """A path within the target stays right when the project moves."""
     if not entry.file:
         return entry.path
-    return Path(os.path.relpath(entry.file, state.target.root or table.parent)).as_posix()
+    try:
+        return Path(os.path.relpath(entry.file, state.target.root or table.parent)).as_posix()
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        return Path(entry.file).as_posix()
 
 
 def _text(records: list[Record]) -> str:

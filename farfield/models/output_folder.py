@@ -11,14 +11,12 @@ from pathlib import Path, PurePath
 
 from farfield.core.errors import FarfieldError, LaterVersionError
 from farfield.core.files import atomic, file_digest, make_folder, writing
+from farfield.core.portability import DEVICE_NAME
 from farfield.datasets.manifest import is_litter, name_key
 from farfield.datasets.side_files import OUTPUT_MARK
 
 RECORD, _VERSION = ".farfield-files.jsonl", 1
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|^[. ]|[. ]$')
-_DEVICE = re.compile(
-    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(?=\.|$)", re.IGNORECASE
-)
 _LONGEST_NAME = 150  # bytes, which leaves room for a number, a suffix and a temporary prefix
 
 
@@ -26,7 +24,7 @@ def portable(name: str) -> str:
     """A name that Windows, macOS and Linux all take for one plain file or folder."""
     short = name.encode(errors="replace")[:_LONGEST_NAME].decode(errors="ignore")
     safe = _FORBIDDEN.sub("_", short)
-    return f"_{safe}" if _DEVICE.match(safe) or not safe else safe
+    return f"_{safe}" if DEVICE_NAME.match(safe) or not safe else safe
 
 
 def distinct_names(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[str, str]:
@@ -109,7 +107,7 @@ class OutputFolder:
             file_digest(file),
         )
         entry = {"version": _VERSION, "key": key, "file": name, "sha256": digest}
-        with writing(self.path / RECORD), (self.path / RECORD).open("a") as stream:
+        with writing(self.path / RECORD), open(self.path / RECORD, "a", encoding="utf-8") as stream:
             print(json.dumps(entry), file=stream)
 
 

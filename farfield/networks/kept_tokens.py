@@ -1,7 +1,7 @@
 """The one pass of all images through the blocks that stay frozen."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from farfield.core.errors import FarfieldError
-from farfield.core.files import atomic
+from farfield.core.files import atomic, scratch_array
 from farfield.core.parallel import progress
 from farfield.core.seeding import random_stream
 from farfield.core.settings import Augmentation
@@ -44,10 +44,13 @@ def with_trained_blocks(encoder: Encoder, count: int) -> Encoder:
 
 @torch.no_grad()
 def keep_tokens(
-    path: Path, encoder: Encoder, pixels: np.ndarray, view: View, settings: Augmentation,
+    path: Path | None, encoder: Encoder, pixels: np.ndarray, view: View, settings: Augmentation,
     device: torch.device,
 ) -> np.ndarray:  # fmt: skip
-    """Write the images' tokens as a .npy file, and return it mapped. `view` augments pixels."""
+    """Write the images' tokens as a .npy file, or a scratch file, and return it mapped.
+
+    `view` augments pixels.
+    """
     design, step = encoder.architecture, 8 if device.type == "cpu" else 128
     side = design.image_size // (patch := design.config["patch_size"])
     shape = len(pixels), last_blocks.token_count(side), design.config["hidden_size"]
@@ -59,9 +62,7 @@ def keep_tokens(
         with encoder.precision(device, training=True):
             return last_blocks.begin(encoder.backbone, inputs, design.trained_blocks)
 
-    with atomic(path) as partial, partial.open("wb") as stream:
-        header = {"descr": "<f2", "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(stream, header)
+    def chunks() -> Iterator[bytes]:
         for start in progress(range(0, len(pixels), step), "tokens"):
             batch, own = (send(np.array(a[start : start + step]), device) for a in (pixels, draws))
             small = F.interpolate(
@@ -69,6 +70,13 @@ def keep_tokens(
             )
             views = torch.cat([view(small, each, settings) for each in own.unbind(1)])
             kept = [tokens(as_input(batch)), *tokens(views).split(len(batch))]
-            stream.write(torch.cat(kept, dim=1).cpu().numpy().tobytes())
-    encoder.cpu().train()
+            yield torch.cat(kept, dim=1).cpu().numpy().tobytes()
+        encoder.cpu().train()
+
+    if path is None:
+        return scratch_array(chunks(), "<f2", shape)
+    with atomic(path) as partial, partial.open("wb") as stream:
+        header = {"descr": "<f2", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(stream, header)
+        stream.writelines(chunks())
     return np.load(path, "r")

@@ -21,5 +21,5 @@ def prefers_onednn() -> bool:
     if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     listing = Path("/proc/cpuinfo")
-    about = listing.read_text() if listing.exists() else platform.processor()
+    about = listing.read_text("utf-8") if listing.exists() else platform.processor()
     return torch.backends.mkldnn.is_available() and "AuthenticAMD" in about

@@ -50,6 +50,7 @@ def main(params: Params, line: str) -> None:
                     view, file = KEPT_VIEW[line], Backbone(folder).tokens
                     tokens = keep_tokens(file, encoder, images, view, recipe.augment, device)
                     features = run_network(encoder, tokens, None, device)
+                    del tokens  # Windows can't rename a folder that holds a mapped file.
                 else:
                     digests = read_table(paths.IMAGE_MANIFEST)["sha256"]
                     contents = [fingerprint(each, about["preprocessor"]) for each in digests]

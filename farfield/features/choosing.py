@@ -21,7 +21,7 @@ from farfield.features.odd_patches import OddPatches
 from farfield.networks.backbones import fetch_pretrained
 from farfield.networks.devices import choose_device
 from farfield.networks.encoders import Encoder
-from farfield.networks.hugging_face import is_downloaded
+from farfield.networks.hub import is_downloaded
 from farfield.networks.outside import module_encoder
 from farfield.networks.vit import has_lean_form
 

@@ -18,7 +18,7 @@ from farfield.features.featurizer import MAIN, Causes, ClassScore, Featurizer
 from farfield.features.names import TextSide
 from farfield.networks.attribution import Trace, can_be_traced, is_cheap, occlusion, summed
 from farfield.networks.backbones import restore_backbone
-from farfield.networks.devices import as_input
+from farfield.networks.devices import as_input, full_precision
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Architecture, Encoder, stored_weights
 from farfield.networks.inference import frozen_features
@@ -43,7 +43,7 @@ class ImageFeaturizer(Featurizer):
     """With more than three bands, each view holds the features of each three, side by side."""
 
     encoder: Encoder
-    exact: bool = False  # in float32 on any processor, as a model of format 1 was scored
+    exact: bool = False  # in float32 on any device, as a model of format 1 was scored
     layers: bool = False  # whether the encoder gives the views of its layers too
     second: Encoder | None = None
     text: TextSide | None = None  # that belongs to the second backbone, or else to the first
@@ -228,7 +228,8 @@ def without_siglip(cause: FarfieldError) -> FarfieldError:
 
 
 def _in_float32(encoder: Encoder, pixels: list[np.ndarray], device: torch.device) -> np.ndarray:
-    return run_network(encoder, np.stack(pixels), None, device)
+    with full_precision():
+        return run_network(encoder, np.stack(pixels), None, device)
 
 
 def pack_encoder(encoder: Encoder | None) -> tuple[Arrays, dict[str, Any]]:

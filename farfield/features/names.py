@@ -10,6 +10,7 @@ import numpy as np
 from farfield.core.feature_cache import FeatureCache
 from farfield.core.files import fingerprint, user_cache
 from farfield.core.linear import unit_length
+from farfield.networks.hub import REVISIONS
 from farfield.networks.hugging_face import TextTower, fetch_text_tower
 
 _PROMPTS = "this is a photo of {}.", "a photo of a {}."
@@ -36,7 +37,8 @@ class TextSide:
         prompts = [prompt.format(in_words(text)) for text in texts for prompt in _PROMPTS]
         cache, folder = FeatureCache(user_cache()), Path(self.backbone)
         files = [(f.name, f.stat().st_mtime_ns) for f in sorted(folder.glob("*.safetensors"))]
-        keys = [f"{fingerprint(self.backbone, files)} {prompt}" for prompt in prompts]
+        model = fingerprint(self.backbone, REVISIONS.get(self.backbone, files))
+        keys = [f"{model} {prompt}" for prompt in prompts]
         known = cache.read(keys)
         if missing := {
             k: prompt for k, prompt in zip(keys, prompts, strict=True) if k not in known

@@ -12,7 +12,7 @@ import torch
 from farfield.core.errors import FarfieldError, optional_library
 from farfield.core.files import read_json
 from farfield.core.storage import Arrays, load_arrays, read_description, under_prefix
-from farfield.networks import hugging_face
+from farfield.networks import hub, hugging_face
 from farfield.networks.encoders import (
     Architecture,
     Encoder,
@@ -149,17 +149,17 @@ def _from_name(name: str, pretrained: bool, size: int, trained: bool = True) -> 
 
 
 def _from_timm(name: str, pretrained: bool, size: int) -> Encoder:
-    timm, config = optional_library("timm"), {}
+    config = {}
     if name.startswith("local-dir:"):
         config = read_json(Path(name.removeprefix("local-dir:"), "config.json")).get(
             "model_args", {}
         )
     config.pop("num_classes", None)
-    model = timm.create_model(name, pretrained=pretrained, num_classes=0)
+    model = hub.timm_model(name, pretrained, num_classes=0)
     card = model.pretrained_cfg
     if card.get("fixed_input_size") and card["input_size"][-1] != size:
         config["img_size"] = size
-        model = timm.create_model(name, pretrained=pretrained, num_classes=0, **config)
+        model = hub.timm_model(name, pretrained, num_classes=0, **config)
     name = card["architecture"]
     return Encoder(Architecture("timm", name, size, card["mean"], card["std"], config), model)
 

@@ -3,7 +3,9 @@
 import logging
 import os
 import re
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 
 import numpy as np
@@ -15,6 +17,7 @@ from farfield.networks import ranks
 
 log = logging.getLogger(__name__)
 CPU = torch.device("cpu")
+_exact = ContextVar("exact", default=False)
 
 
 def choose_device(name: str) -> torch.device:
@@ -74,7 +77,17 @@ def memory_layout(device: torch.device) -> torch.memory_format:
 
 
 def full_precision_only() -> bool:
-    return os.environ.get("FARFIELD_PRECISION", "").lower() == "float32"
+    return _exact.get() or os.environ.get("FARFIELD_PRECISION", "").lower() == "float32"
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Run backbones in float32 on any device, in this thread."""
+    token = _exact.set(True)
+    try:
+        yield
+    finally:
+        _exact.reset(token)
 
 
 def precision_of(device: torch.device) -> torch.dtype:

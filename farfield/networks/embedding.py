@@ -12,9 +12,17 @@ from farfield.networks.encoders import Encoder
 
 @torch.no_grad()
 def run_network(
-    network: nn.Module, data: np.ndarray, rows: np.ndarray | None = None, device: torch.device = CPU
+    network: nn.Module,
+    data: np.ndarray,
+    rows: np.ndarray | None = None,
+    device: torch.device = CPU,
+    autocast: torch.dtype | None = None,
 ) -> np.ndarray:
-    """The network's outputs for `data[rows]`. Weights and BatchNorm statistics stay as they are."""
+    """The network's outputs for `data[rows]`. Weights and BatchNorm statistics stay as they are.
+
+    An autocast that the calling program has turned on does not apply: it would change the features
+    that are cached, and the scores.
+    """
     rows = np.arange(len(data)) if rows is None else rows
     budget = 2**20 if device.type == "cpu" else 2**25
     step = max(1, min(512, budget // data[0].size))
@@ -23,7 +31,10 @@ def run_network(
     if not (is_ready := _is_ready(network, device)):
         network.to(device).eval()
     outputs, done = [], 0
-    with progress(None, "embedding", total=len(rows), disable=len(rows) <= 256) as bar:
+    with (
+        torch.autocast(device.type, autocast, enabled=autocast is not None),
+        progress(None, "embedding", total=len(rows), disable=len(rows) <= 256) as bar,
+    ):
         while done < len(rows):
             try:
                 outputs.append(network(as_input(send(data[rows[done : done + step]], device))))

@@ -63,15 +63,17 @@ class Encoder(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.backbone = _build_backbone(architecture) if backbone is None else backbone
+        # A given backbone may be on a GPU already, and other encoders may be using it there.
+        device = next(self.backbone.parameters(), torch.empty(0)).device
         for name in ("mean", "std"):
-            values = torch.tensor(getattr(architecture, name)).view(1, 3, 1, 1)
+            values = torch.tensor(getattr(architecture, name), device=device).view(1, 3, 1, 1)
             self.register_buffer(name, values, persistent=False)
         with torch.no_grad():
-            blank = torch.zeros(1, *architecture.input_shape)
+            blank = torch.zeros(1, *architecture.input_shape, device=device)
             self.projector = None
             if architecture.projector:
                 width = self.eval().backbone_features(blank).shape[1]
-                self.projector = projection_head(width, architecture.projector)
+                self.projector = projection_head(width, architecture.projector).to(device)
             self.width: int = self.eval()(blank).shape[1]
         if architecture.trained_blocks:
             last_blocks.freeze_all_but(self.backbone, architecture.trained_blocks)

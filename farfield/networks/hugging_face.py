@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from farfield.core.errors import FarfieldError, optional_library, some_of
 from farfield.core.storage import Arrays
+from farfield.networks import hub
 from farfield.networks.preprocessing import output_side
 
 # A family that is not listed must have a pooled output of its own. ViT's is left untrained.
@@ -29,6 +30,9 @@ POOLING = {
 }
 TextTower = Callable[[list[str]], np.ndarray]
 _TOWER = "vision_model."  # a prefix that CLIP's and SigLIP's weights have in some versions
+# On a GPU, transformers would download compiled kernels from the Hub: by default for activations,
+# and for attention if a configuration names one.
+TORCH_ONLY = {"use_kernels": False, "attn_implementation": None}
 
 # From transformers 5's names to the hub's. A backbone's file of format 1 may hold the former.
 _ATTENTION = [
@@ -85,8 +89,8 @@ def _quiet_transformers() -> Iterator[Any]:
 def fetch_model(name: str, pretrained: bool) -> tuple[nn.Module, dict[str, Any], Any]:
     """The image model in a hub repository or a folder, its configuration, and its processor."""
     with _quiet_transformers() as transformers:
-        processor = transformers.AutoImageProcessor.from_pretrained(name)
-        config = transformers.AutoConfig.from_pretrained(name)
+        processor = hub.load(transformers.AutoImageProcessor, name, hub.PROCESSOR)
+        config = hub.load(transformers.AutoConfig, name, hub.CONFIG)
         if config.model_type == "xclip":
             # Only its video tower runs, so the text's is cut down to nothing.
             config.text_config.num_hidden_layers = config.prompt_layers = 0
@@ -95,12 +99,10 @@ def fetch_model(name: str, pretrained: bool) -> tuple[nn.Module, dict[str, Any],
         if config.model_type == "vit_mae":
             config.mask_ratio = 0.0
         if pretrained:
-            model, report = transformers.AutoModel.from_pretrained(
-                name, config=config, output_loading_info=True
-            )
+            model, report = load_model(transformers.AutoModel, name, config=config)
             _check_complete(model, report, name)
         else:
-            model = transformers.AutoModel.from_config(config)
+            model = _untrained(config)
         if config.model_type == "xclip":
             # Zeros, since random weights would give each run another key in the feature cache.
             blank = nn.Embedding.from_pretrained(torch.zeros(3, config.text_config.hidden_size))
@@ -112,17 +114,31 @@ def fetch_model(name: str, pretrained: bool) -> tuple[nn.Module, dict[str, Any],
     return model.float(), described, processor
 
 
-def is_downloaded(name: str) -> bool:
-    hub = optional_library("huggingface_hub")
-    return Path(name).is_dir() or isinstance(hub.try_to_load_from_cache(name, "config.json"), str)
+def load_model(loader: Any, name: str, **options: Any) -> tuple[Any, dict[str, Any]]:
+    """A model with its trained weights, and transformers' report of those that it lacked."""
+    return hub.load(loader, name, hub.WEIGHTS, output_loading_info=True, **TORCH_ONLY, **options)
+
+
+def _untrained(config: Any) -> Any:
+    loader = optional_library("transformers").AutoModel
+    return loader.from_config(config, attn_implementation=None, trust_remote_code=False)
+
+
+def without_hub_kernels(module: nn.Module) -> nn.Module:
+    """As `TORCH_ONLY`, for the transformers models in a module that the user has loaded."""
+    part: Any
+    for part in module.modules():
+        if getattr(part, "use_kernels", False):
+            part.use_kernels = False
+    return module
 
 
 def fetch_text_tower(name: str) -> TextTower:
     """The text side of a SigLIP model."""
     with _quiet_transformers() as transformers:
         try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            model = transformers.SiglipTextModel.from_pretrained(name).eval()
+            tokenizer = hub.load(transformers.AutoTokenizer, name, hub.TOKENIZER)
+            model = load_model(transformers.SiglipTextModel, name)[0].eval()
         except (OSError, ValueError, TypeError, ImportError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise FarfieldError(f"the text side of {name} can't be loaded: {cause}") from error
@@ -141,10 +157,10 @@ def fetch_text_tower(name: str) -> TextTower:
 def image_size(name: str) -> tuple[str, int]:
     """A model's family, and the size that its configuration names, or else its processor."""
     with _quiet_transformers() as transformers:
-        config = transformers.AutoConfig.from_pretrained(name)
+        config = hub.load(transformers.AutoConfig, name, hub.CONFIG)
         size = getattr(getattr(config, "vision_config", config), "image_size", None)
         if not isinstance(size, int):
-            size = output_side(transformers.AutoImageProcessor.from_pretrained(name))
+            size = output_side(hub.load(transformers.AutoImageProcessor, name, hub.PROCESSOR))
     return config.model_type, size
 
 
@@ -162,9 +178,7 @@ def _check_complete(model: Any, report: Mapping[str, Any], name: str) -> None:
 def build_model(config: Mapping[str, Any]) -> nn.Module:
     """The model that a configuration describes, with random weights."""
     with _quiet_transformers() as transformers:
-        return transformers.AutoModel.from_config(
-            transformers.AutoConfig.for_model(**config)
-        ).float()
+        return _untrained(transformers.AutoConfig.for_model(**config)).float()
 
 
 def stored_weights(model: Any) -> Arrays:
@@ -189,7 +203,7 @@ def restore_model(config: Mapping[str, Any], arrays: Arrays) -> nn.Module:
     state = {prefix + name: torch.tensor(array) for name, array in named.items()}
     with _quiet_transformers():
         model, report = type(outline).from_pretrained(
-            None, config=outline.config, state_dict=state, output_loading_info=True
+            None, config=outline.config, state_dict=state, output_loading_info=True, **TORCH_ONLY
         )
     buffers = dict(outline.named_buffers())
     if lost := [k for k in report["missing_keys"] if k not in buffers or "index" not in k]:

@@ -86,8 +86,7 @@ def _run(encoder: Encoder, plan: _Plan, pixels: np.ndarray) -> np.ndarray:
     if lean:
         return run_network(lean, pixels)
     if precision == torch.bfloat16:
-        with torch.autocast("cpu", precision):
-            return run_network(encoder, pixels)
+        return run_network(encoder, pixels, autocast=precision)
     with _OneDnnTokens() if processors.prefers_onednn() else nullcontext():
         return run_network(encoder, pixels)
 

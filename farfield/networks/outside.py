@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from farfield.core.errors import FarfieldError, optional_library
 from farfield.core.files import fingerprint
 from farfield.datasets.images import read_picture
+from farfield.networks import hub
 from farfield.networks.devices import as_input
 from farfield.networks.encoders import (
     IMAGENET_MEAN,
@@ -22,7 +23,7 @@ from farfield.networks.encoders import (
     weights_of,
     without_classifier,
 )
-from farfield.networks.hugging_face import _quiet_transformers
+from farfield.networks.hugging_face import _quiet_transformers, load_model, without_hub_kernels
 from farfield.networks.onnx import as_onnx
 
 MODULE = "module"  # the library of an architecture that only its ONNX graph describes
@@ -39,6 +40,10 @@ def _inputs_of(module: nn.Module) -> tuple[int, tuple[float, ...], tuple[float, 
         (each for each in sizes if isinstance(each, int)), card.get("input_size", [224])[-1]
     )
     return size, tuple(card.get("mean", IMAGENET_MEAN)), tuple(card.get("std", IMAGENET_STD))
+
+
+def _own_copy(module: nn.Module) -> nn.Module:
+    return without_hub_kernels(copy.deepcopy(module))
 
 
 class _Pooled(nn.Module):
@@ -63,7 +68,7 @@ class _Pooled(nn.Module):
 
 def module_encoder(module: nn.Module) -> Encoder:
     """An encoder on a copy of the module, so that the user's own stays as it is."""
-    (size, mean, std), own = _inputs_of(module), copy.deepcopy(module).cpu().float().eval()
+    (size, mean, std), own = _inputs_of(module), _own_copy(module).cpu().float().eval()
     if type(own).__module__.startswith("torchvision.models."):
         own = without_classifier(own)
     trial = torch.rand(2, 3, size, size, generator=torch.Generator().manual_seed(0))
@@ -121,7 +126,7 @@ def module_classifier(module: nn.Module, device: torch.device) -> Classify:
         pixels = torch.tensor(np.stack([read_picture(image, size) for image in given]))
         return ((as_input(pixels) - mean) / std).contiguous()
 
-    return _classifier(copy.deepcopy(module), prepare, device)
+    return _classifier(_own_copy(module), prepare, device)
 
 
 def fetch_classifier(name: str, device: torch.device) -> tuple[list[str], Classify]:
@@ -133,9 +138,8 @@ def fetch_classifier(name: str, device: torch.device) -> tuple[list[str], Classi
         if not Path(name).exists() and ("/" not in name or name.startswith("timm/")):
             return _from_timm(name.removeprefix("timm/"), device)
         with _quiet_transformers() as transformers:
-            processor = transformers.AutoImageProcessor.from_pretrained(name)
-            loader = transformers.AutoModelForImageClassification
-            model, report = loader.from_pretrained(name, output_loading_info=True)
+            processor = hub.load(transformers.AutoImageProcessor, name, hub.PROCESSOR)
+            model, report = load_model(transformers.AutoModelForImageClassification, name)
     except (OSError, RuntimeError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise FarfieldError(
@@ -150,7 +154,7 @@ def fetch_classifier(name: str, device: torch.device) -> tuple[list[str], Classi
 
 
 def _from_timm(name: str, device: torch.device) -> tuple[list[str], Classify]:
-    model = (timm := optional_library("timm")).create_model(name, pretrained=True)
+    timm, model = optional_library("timm"), hub.timm_model(name, pretrained=True)
     if not model.num_classes:
         raise FarfieldError("it is a backbone with no trained classifier")
     view = timm.data.create_transform(**timm.data.resolve_model_data_config(model))

@@ -1,4 +1,4 @@
-# docs/params.md explains every key.
+# Edit a value here, or set it for one run with `dvc exp run -S key=value`. See docs/params.md.
 version: 1
 
 # A known data set's name, the path of your own, or `none` to turn off the experiments that read it.
@@ -17,49 +17,56 @@ udg:  # a domain never seen
   settings: [all_correlated, domain_correlated, category_correlated, uncorrelated]
   methods: [moco, darling, darling_matched, farfield]  # also adco
   baselines: [random, erm, hog]
-  test_domains: auto  # a list to hold out together, or `all` for each in turn
-  fractions: [1, 5, 10, 100]
-  draws: 3
-  finetune: false
-  finetune_draws: 1  # also for erm: each draw trains a whole network
+  # A list is held out together, and a list of lists in turn. `all` takes each domain in turn, and
+  # `auto` the last by name.
+  test_domains: auto
+  fractions: [1, 5, 10, 100]  # the percentages of the labels
+  draws: 3  # how many draws of each fraction to average
+  finetune: false  # also fine-tune each encoder
+  finetune_draws: 1  # on how many of the draws fine-tuning and erm train a network
+  # How AdCo's and DARLING's negatives are trained. `farfield` may have a bank of its own.
   bank: {temperature: 0.1, learning_rate: 3, momentum: 0.9}  # the published 0.02 collapses in long runs
   # For all methods but farfield. One listed as NAME_matched takes farfield's instead.
   conditions: {edges: false, colour: 0, bend: 0, soften: 0, keep_projector: false}
   farfield:
     {edges: true, colour: 0.3, bend: 0.15, soften: 1.5, keep_projector: true, loss: darling, neighbours: 0}
-  export: auto
+  export: auto  # the method whose model is saved; `auto` chooses on validation data
 
 clda:  # a few labeled target images
-  source: auto  # a domain, or `all`
+  # Each is a domain, or `all` for every pair. `auto` goes from the largest domain to the smallest.
+  source: auto
   target: auto
-  shots: 3  # 0 compares the methods that need no target labels
-  validation_shots: 3
-  lists: {source: null, labeled: null, unlabeled: null, validation: null}
-  # Also clda_cosine, clda_softmax, clda_clusters and clda_instances.
+  shots: 3  # labeled target images a class; 0 compares the methods that need none
+  validation_shots: 3  # further ones, which choose the exported method
+  lists: {source: null, labeled: null, unlabeled: null, validation: null}  # a published split
+  # Also clda_cosine and clda_softmax, which fix CLDA's similarity, and clda_clusters and
+  # clda_instances, which keep one of its terms. docs/methods.md has more.
   methods: [s_plus_t, ent, mme, clda, clda_matched, farfield]
-  similarity: softmax
+  similarity: softmax  # This and the next four are CLDA's constants.
   alpha: 1
   beta: 4
   tau: 5
   rho: 0.1
-  entropy_weight: 0.1
+  entropy_weight: 0.1  # in ent and mme
   conditions: {edges: false, colour: 0}  # as in `udg`
+  # The teacher's momentum, the confidence that its labels need, the weight of their loss, and
+  # whether to balance them toward `estimated` or `equal` class shares.
   farfield:
     {edges: true, colour: 0.3, teacher: 0.95, confidence: 0.8, consistency: 1, balance: true, shares: estimated}
-  kernel_source_shots: 40
+  kernel_source_shots: 40  # source images a class for the kernel methods
   export: auto
 
 amkl:  # a few labeled target clips; the solver's keys serve all the kernel methods
   source: auto
   target: auto
   shots: 3
-  draws: 5
+  draws: 5  # how often the labeled target clips are drawn
   methods: [svm_t, svm_at, fr, asvm, mkl, dtsvm, amkl, amkl_cv, farfield]
-  C: 1
-  theta: 0.00001
-  prelearned_penalty: 20
-  epsilon: 0.0001
-  max_rounds: 15
+  C: 1  # the SVMs' penalty on errors
+  theta: 0.00001  # the weight of the margin against the MMD
+  prelearned_penalty: 20  # the paper's lambda
+  epsilon: 0.0001  # the damping of the first Newton step
+  max_rounds: 15  # of Adaptive MKL's solver
   farfield: {weigh: true, rounds: 3, balance: 0.8}
   export: auto
 
@@ -72,15 +79,17 @@ video:
     sift_rate: 2  # sampled frames a second
     sift_per_frame: 300  # the most SIFT features to keep
   words: {st: 1000, sift: 2500, samples: 100000}  # the codebooks' sizes, and the descriptors that k-means sees
-  backbone: null  # such as facebook/dinov2-small, for a third feature
-  backbone_size: 224
+  backbone: null  # such as facebook/dinov2-small; it adds `pretrained` and `both_and_pretrained`
+  backbone_size: 224  # its input size
 
-precomputed:  # the kernel methods on `features`
+precomputed:  # the kernel methods on `features`; published splits take precedence over these
   source: all
   target: all
   shots: 3
   draws: 20
-  source_shots: null
+  source_shots: null  # source samples a class
+  # `standard` takes z-scores in each domain, `histogram` takes square roots first, and `none` does
+  # nothing. `auto` is `histogram` unless a value is negative.
   scaling: auto
 
 deploy:  # `farfield adapt` as a stage
@@ -100,14 +109,14 @@ deploy:  # `farfield adapt` as a stage
   distill: false  # true, or a backbone's name: also make a small model, in models/deploy/small
 
 compute:
-  workers: auto
+  workers: auto  # processes on this machine; `auto` is one for each core
   scheduler: null  # a Dask scheduler's address
-  compile: fused
+  compile: fused  # how a GPU augments: none, fused (torch.compile) or graphs (CUDA graphs too)
   deterministic: false  # on a GPU: slower kernels that repeat exactly
-  checkpoint_seconds: 30
+  checkpoint_seconds: 30  # the time between checkpoints
   processes: 1  # for pretraining under torchrun, on each node
   nodes: 1
-  rendezvous: null
+  rendezvous: null  # HOST:PORT of the first node
 
 recipes:
   quick:  # a small CNN from scratch, for CPUs

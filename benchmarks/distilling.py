@@ -6,6 +6,7 @@ python -m benchmarks.distilling DATA
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ import farfield
 from benchmarks.embedded import SHIFTS, Embedded, balanced, labels_of
 from benchmarks.markdown import markdown
 from farfield.adaptation.distilling import SMALL_BACKBONE, distill
+from farfield.adaptation.result import Adaptation
 from farfield.core.parallel import keep_freed_memory
 from farfield.core.seeding import random_stream
 from farfield.datasets.preprocessor import Preprocessor
@@ -41,15 +43,30 @@ def on_labels_alone(data: Embedded, source: np.ndarray, labeled: np.ndarray) -> 
     return FeatureModel.of_network(task.network, classes.tolist(), {})
 
 
+class Trial(NamedTuple):
+    """One pair of domains, as rows of the data, and the default model's result on it."""
+
+    source: np.ndarray
+    target: np.ndarray
+    labeled: np.ndarray
+    test: np.ndarray
+    result: Adaptation
+
+    @classmethod
+    def of(cls, data: Embedded, name: str) -> "Trial":
+        domains = data.table["domain"]
+        source, whole = next(
+            pair for pair in data.pairs() if SOURCES.get(name) in (None, domains[pair[0][0]])
+        )
+        test, target = np.split(random_stream("third", name).permutation(whole), [len(whole) // 3])
+        given = np.arange(LABELS * len(set(data.truth)))
+        learner = data.learner(source, target, files=True)
+        result = learner.fit(labels_of(data.truth[target], given, SAMPLE))
+        return cls(source, target, target[given], test, result)
+
+
 def measured(data: Embedded, name: str) -> tuple[dict[str, object], FeatureModel]:
-    domains = data.table["domain"]
-    source, whole = next(
-        pair for pair in data.pairs() if SOURCES.get(name) in (None, domains[pair[0][0]])
-    )
-    test, target = np.split(random_stream("third", name).permutation(whole), [len(whole) // 3])
-    given = np.arange(LABELS * len(set(data.truth)))
-    learner = data.learner(source, target, files=True)
-    result = learner.fit(labels_of(data.truth[target], given, SAMPLE))
+    domains, (source, target, labeled, test, result) = data.table["domain"], Trial.of(data, name)
     start = time.process_time()
     small = distill(result.assessment, result.config).model
     seconds = time.process_time() - start
@@ -57,7 +74,7 @@ def measured(data: Embedded, name: str) -> tuple[dict[str, object], FeatureModel
     files, truth = list(data.table["file"][test]), data.truth[test]
     large = result.assessment.fitted.model.answers(data.views, test)["class"].to_numpy()
     said = small.predict(files)
-    alone = on_labels_alone(data, source, target[given]).predict(files)["class"].to_numpy()
+    alone = on_labels_alone(data, source, labeled).predict(files)["class"].to_numpy()
     return {
         "Set": f"{name}, {domains[source[0]]} → {domains[target[0]]}",
         "Images": len(source) + len(target),

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from sklearn.linear_model import Ridge
-from torch import nn
+from torch import Tensor, nn
 
 from farfield.core.linear import LinearProbe, unit_length
 from farfield.core.settings import Augmentation, Schedule
@@ -27,7 +27,7 @@ SHARPNESS = 8.0  # turns a ridge regression's outputs, which span 0 to 1, into l
 _PENALTY = 0.3
 _FEWEST_STEPS, _MOST_STEPS = 60, 3000
 _TIMED_STEPS = 5
-_CHANGES = Augmentation(crop=0.5, rotation=0, flip=True, jitter=0.2, hue=0.02, grey=0)
+CHANGES = Augmentation(crop=0.5, rotation=0, flip=True, jitter=0.2, hue=0.02, grey=0)
 
 
 class ImitationSchedule(Schedule):
@@ -111,12 +111,17 @@ class Imitation(Task):
             [own[self.positions(name, step, len(own), n)] for name, own, n in parts if n]
         )
 
-    def forward(self, step: int) -> Terms:
-        self._state_time(step)
-        batch, classes = self.batch(step), self.lessons.scores.shape[1]
-        views = contrastive_view(self.feed[batch], self.draws("view", step, len(batch)), _CHANGES)
-        outputs, wanted = self.network(views), send(self.wanted[batch], self.runtime.device)
+    def view(self, step: int, batch: np.ndarray) -> Tensor:
+        return contrastive_view(self.feed[batch], self.draws("view", step, len(batch)), CHANGES)
+
+    def losses(self, step: int, batch: np.ndarray, outputs: Tensor) -> Terms:
+        classes, wanted = self.lessons.scores.shape[1], send(self.wanted[batch], outputs.device)
         scores = F.cross_entropy(SHARPNESS * outputs[:, :classes], wanted[:, :classes])
         features = 1 - torch.cosine_similarity(outputs[:, classes:], wanted[:, classes:]).mean()
         loss = scores + self.schedule.feature_weight * features
         return {"loss": loss, "scores": scores, "features": features}
+
+    def forward(self, step: int) -> Terms:
+        self._state_time(step)
+        batch = self.batch(step)
+        return self.losses(step, batch, self.network(self.view(step, batch)))

@@ -22,39 +22,48 @@ class RowPrinter:
     """Prints one table, whose rows come from any number of inputs."""
 
     def __init__(self, model: Model, maps: Path | None, sort: Path | None) -> None:
-        self._model, self._has_header = model, False
+        self._model, self._columns = model, list[str]()
         self._extras = Extras(model, False, maps, sort) if maps or sort else None
 
     def answer_files(self, names: Sequence[str]) -> None:
         """The unreadable files are named in an error at the end."""
         inputs = open_inputs(names, self._model.kind)
-        if causes := dict(self._answer(inputs)):
+        if causes := {Path(str(inputs.items[n])): cause for n, cause in self._answer(inputs)}:
             raise UnreadableFilesError(causes, pd.DataFrame(), len(inputs))
 
     def answer_lines(self, lines: Iterable[str]) -> None:
-        """Each path is answered, or named as unreadable, before the next line is read."""
-        self.answer_files([])  # The header tells the other program that the model is ready.
+        """Each path gets its row before the next line is read.
+
+        An unreadable file's row has only the path, since the other program may wait for a line.
+        """
+        self.answer_files([])  # The header tells that program that the model is ready.
         failures = 0
         for name in filter(str.strip, (line.rstrip("\r\n") for line in lines)):
-            for fault in self._faults(name):
+            for path, fault in self._faults(name):
                 log.error("error: %s", fault)
+                self._print(pd.DataFrame({"path": [path]}, columns=self._columns))
                 failures += 1
         if failures:
             raise FarfieldError(f"{failures} of the files could not be read")
 
-    def _faults(self, name: str) -> Iterator[str]:
+    def _faults(self, name: str) -> Iterator[tuple[str, str]]:
+        """Answer one line, and yield the path and the message for each unreadable file."""
         try:
             inputs = open_inputs([name], self._model.kind)
         except (FarfieldError, OSError) as error:
-            yield str(error)
+            yield printable(Path(name)), str(error)
         else:
-            yield from (f"{printable(path)}: {cause}" for path, cause in self._answer(inputs))
+            for place, cause in self._answer(inputs):
+                yield inputs.names[place], f"{inputs.names[place]}: {cause}"
 
-    def _answer(self, inputs: Inputs) -> Iterator[tuple[Path, str]]:
-        """Print the rows, and yield each unreadable file with its cause."""
+    def _answer(self, inputs: Inputs) -> Iterator[tuple[int, str]]:
+        """Print the rows, and yield each unreadable file's place with its cause."""
         batches: Iterator[Batch] = self._model.predictor(inputs).batches(inputs, promptly=True)
         for batch in self._extras.added_to(inputs, batches) if self._extras else batches:
-            with tqdm.external_write_mode():
-                print_table(batch.table, header=not self._has_header)
-            self._has_header = True
-            yield from ((Path(str(inputs.items[n])), cause) for n, cause in batch.causes.items())
+            self._print(batch.table)
+            yield from batch.causes.items()
+
+    def _print(self, table: pd.DataFrame) -> None:
+        with tqdm.external_write_mode():
+            print_table(table, header=not self._columns)
+        self._columns = list(table.columns)

@@ -70,14 +70,14 @@ def test_the_command_answers_each_line_at_once_starts_lightly_and_ends_with_its_
         subprocess.Popen([*command, "-"], stderr=log, **pipes) as process,
     ):
         assert process.stdout.readline().startswith(b"path,class,score")
-        for file in FILES[:2]:
+        for file in (FILES[0], tmp_path / "gone.png", FILES[1]):
             process.stdin.write(os.fsencode(file) + b"\r\n")
             assert process.stdout.readline().startswith(os.fsencode(file))
         process.stdout.close()
         process.stdin.write(os.fsencode(FILES[2]) + b"\n")
         assert process.wait(60) == 141
     lines = (tmp_path / "log").read_text().splitlines()
-    assert all(line.startswith("import time:") for line in lines)
+    assert all(line.startswith("import time:") or "gone.png" in line for line in lines)
     imported = {line.split("|")[-1].strip() for line in lines}
     heavy = {"timm", "torchvision", "transformers", "sklearn", "torch._dynamo", "matplotlib", "cv2"}
     heavy |= {f"scipy.{part}" for part in ("linalg", "ndimage", "sparse", "special", "stats")}
@@ -100,7 +100,7 @@ def test_rows_are_printed_before_later_files_are_read(monkeypatch, capsys):
     pd.testing.assert_frame_equal(found, expected, atol=1e-5)
 
 
-def test_a_bad_line_is_named_and_the_others_are_answered_and_sorted(
+def test_a_bad_line_gets_an_empty_row_and_the_others_are_answered_and_sorted(
     tmp_path, monkeypatch, capsys, caplog
 ):
     (tmp_path / "empty").mkdir()
@@ -110,8 +110,10 @@ def test_a_bad_line_is_named_and_the_others_are_answered_and_sorted(
     with pytest.raises(SystemExit, match="2 of the files could not be read"):
         main(["predict", MODEL, "-", "--sort", str(tmp_path / "sorted")])
     found = as_table(capsys.readouterr().out)
-    assert found["path"].tolist() == [str(named), str(FILES[1])]
-    assert all(map(os.path.isfile, found["copy"]))
+    paths = named, tmp_path / "gone.png", tmp_path / "empty", FILES[1]
+    assert found["path"].tolist() == list(map(str, paths))
+    assert found.drop(columns="path").loc[[1, 2]].isna().all(axis=None)
+    assert all(map(os.path.isfile, found["copy"][[0, 3]]))
     assert "gone.png: No such file" in caplog.text and "empty holds no images" in caplog.text
     with pytest.raises(SystemExit, match="`-` alone"):
         main(["predict", MODEL, "-", str(named)])

@@ -12,6 +12,13 @@ from farfield.core.errors import FarfieldError
 
 def reopened(folder: Path, device: str) -> Adaptation:
     """The result, fitted again on its stored settings and labels. Nothing is written."""
+    record = openable_record(folder, "call `result.distill()` in Python")
+    learner = own_learner(record, folder, device)
+    return learner.fit(ResultFolder(folder).open_labels(learner.labeling, learner.domains).labels)
+
+
+def openable_record(folder: Path, alternative: str) -> RoundRecord:
+    """The folder's record, if it names its inputs. `alternative` is advice for when it can't."""
     record = RoundRecord.read(folder)
     if not record.places:
         raise FarfieldError(
@@ -20,11 +27,10 @@ def reopened(folder: Path, device: str) -> Adaptation:
         )
     if not record.can_reopen:
         raise FarfieldError(
-            f"{folder} was made from data in memory, which can't be opened again: "
-            "call `result.distill()` in Python"
+            f"{folder} was made from data in memory, which can't be opened again: give `adapt` "
+            f"files or folders, or {alternative}"
         )
-    learner = own_learner(record, folder, device)
-    return learner.fit(ResultFolder(folder).open_labels(learner.labeling, learner.domains).labels)
+    return record
 
 
 def own_learner(record: RoundRecord, folder: Path, device: str | None = None) -> Learner:

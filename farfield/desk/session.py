@@ -9,7 +9,7 @@ from pathlib import Path
 
 from farfield.adaptation.folder import PREDICTIONS, ResultFolder
 from farfield.adaptation.galleries import Galleries, Json
-from farfield.adaptation.reopening import own_learner
+from farfield.adaptation.reopening import openable_record, own_learner
 from farfield.adaptation.round_record import Asking, RoundRecord
 from farfield.adaptation.suggesting import suggest
 from farfield.core.errors import FarfieldError
@@ -96,7 +96,7 @@ class Session:
         return self.summary
 
     def _open(self) -> None:
-        self.record = _openable_record(self.folder.path)
+        self.record = _record_to_label(self.folder.path)
         self.learner = own_learner(self.record, self.folder.path)
         self.domains, file = self.learner.domains, self.record.labels_file
         self.table = self.learner.config.working_folder / file if file else None
@@ -215,17 +215,8 @@ class Session:
             return self.folder.save(replace(self.result, record=record), Asking(*record.asking))
 
 
-def _openable_record(folder: Path) -> RoundRecord:
-    record = RoundRecord.read(folder)
-    if not record.places:
-        raise FarfieldError(
-            f"{folder} does not say what it was made from: run `farfield adapt` into it"
-        )
-    if not record.can_reopen:
-        raise FarfieldError(
-            f"{folder} was made from data in memory, which the desk can't open again: give `adapt` "
-            "files or folders, or label in its index.html"
-        )
+def _record_to_label(folder: Path) -> RoundRecord:
+    record = openable_record(folder, "label in its index.html")
     if record.is_stage and not record.labels_file:
         raise FarfieldError(
             f"DVC empties {folder}, so its labels need another place: set deploy.labels in "

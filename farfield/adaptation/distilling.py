@@ -37,6 +37,8 @@ SMALL_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 LINE = "distill"  # in the small model's `about`
 _MOST_SOURCE, _MOST_TARGET = 1000, 3000  # images that train
 _FOLDS = 5
+# Of `unfamiliar`. With MobileNetV3, each of these images adds 5 kB to the model's file.
+_MOST_REFERENCES, _MOST_ANCHORS = 600, 400
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,8 @@ def _imitated(
     fitted = _calibrated(large, model, own, held, compared)
     # Images that have trained lie closer together than new ones will, so the others set the norm.
     usual = compared[large.predictions.loc[compared, "unfamiliar"].to_numpy() <= 0.5]
-    model.familiarity = Familiarity.fit(own).allowing(views[MAIN][usual])
+    familiarity = Familiarity.fit(own, _MOST_REFERENCES, _MOST_ANCHORS)
+    model.familiarity = familiarity.allowing(views[MAIN][usual])
     untrained = np.setdiff1d(data.rows[data.is_target], data.rows[places])
     model.reference = _reference(large, model, views, untrained)
 

@@ -1,6 +1,5 @@
 """A small model's folder, and the table that sets the model beside the large one."""
 
-import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -89,9 +88,6 @@ class SideBySide:
 
 def _column(found: Assessment) -> dict[str, str]:
     model, accuracy = found.fitted.model, found.accuracy
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(file := Path(folder, MODEL))
-        size = file.stat().st_size
     seconds = []
     for row in found.predictions.index[: _TIMED + 1]:
         start = time.perf_counter()
@@ -99,7 +95,7 @@ def _column(found: Assessment) -> dict[str, str]:
         seconds.append(time.perf_counter() - start)
     return {
         "accuracy": f"{as_text(accuracy)}, {between(accuracy)}" if accuracy else "not measured",
-        "size": f"{size / 1e6:,.1f} MB",
+        "size": f"{model.stored_size() / 1e6:,.1f} MB",
         "time for one image": f"{1000 * np.median(seconds):,.0f} ms",
     }
 

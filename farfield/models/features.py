@@ -88,6 +88,10 @@ class FeatureModel(Model):
         arrays, description = self._pack()
         save_arrays(Path(path), arrays, kind="feature_model", **description)
 
+    def stored_size(self) -> int:
+        """The bytes of its file, but for a short header."""
+        return sum(array.nbytes for array in self._pack()[0].values())
+
     def _pack(self) -> tuple[Arrays, dict[str, Any]]:
         (arrays, stored), (head_arrays, head) = self.featurizer.pack(), pack_head(self.head)
         arrays |= with_prefix("head", head_arrays)

@@ -39,7 +39,12 @@ class Familiarity:
     limits: np.ndarray  # for a sample's own resemblance, and for the averaged one
 
     @classmethod
-    def fit(cls, data: TrainingSet) -> "Familiarity":
+    def fit(
+        cls,
+        data: TrainingSet,
+        most_references: int = _MOST_REFERENCES,
+        most_anchors: int = _MOST_ANCHORS,
+    ) -> "Familiarity":
         known, target = data.labels != UNLABELED, data.features[data.is_target]
         in_source, large = not data.is_target.all(), len(target) >= _FEWEST_ANCHORS
         # Short of the whole mean, so that a source of one class keeps a direction.
@@ -50,7 +55,7 @@ class Familiarity:
         known |= not in_source and known.sum() < _FEWEST_KNOWN
         labels, in_target = data.labels[known], data.is_target[known]
         points = unit_length(data.features[known] - np.where(in_target[:, None], centre, home))
-        most = max(5, _MOST_REFERENCES // len(data.classes))
+        most = max(5, most_references // len(data.classes))
         chosen = at_most_each(labels, most, data.seed)
         sums = one_hot(labels, len(data.classes)).T @ points
         nothing = np.zeros(0, np.float32)
@@ -65,7 +70,7 @@ class Familiarity:
                 by_means[place, classes[place]] = float(own[place].numpy() @ rest)
             return own, fitted._resemblance(own, by_means)
 
-        members = at_most(np.flatnonzero(data.is_target), _MOST_ANCHORS, data.seed)
+        members = at_most(np.flatnonzero(data.is_target), most_anchors, data.seed)
         anchors, values = left_out(members)
         if large:
             fitted = replace(fitted, anchors=anchors.numpy(), anchor_values=values.numpy())

@@ -168,6 +168,17 @@ def test_under_another_method_only_check_labels_measure(tiny, method):
     assert (model.predict(LATER)["class"] == LATER_TRUTH).mean() > 0.9
 
 
+def test_with_many_images_it_would_still_fit_in_25_megabytes(tiny, tmp_path):
+    source, (target, _) = images(1200, 3), images(900, 4, 0.7)
+    model = farfield.adapt(source, target, backbone="hog").distill(tiny)
+    model.save(file := tmp_path / "small")
+    network = sum(weights.nbytes for weights in model.encoder.state_dict().values())
+    # All else grows with the features' width. MobileNetV3 has 17 MB, and a width of 1,280.
+    rest = (file.stat().st_size - network) / model.encoder.width
+    assert 17e6 + 1280 * rest < 25e6
+    assert (model.predict(LATER)["unfamiliar"] > 0.5).mean() < 0.15
+
+
 def test_it_needs_no_source(tiny):
     result = farfield.adapt(None, TARGET, labels(["train"] * 12), backbone="hog")
     assert (result.distill(tiny).predict(LATER)["class"] == LATER_TRUTH).mean() > 0.9
@@ -188,6 +199,9 @@ def test_the_command_writes_a_model_and_leaves_the_result_alone(tiny, saved, fol
     printed = capsys.readouterr().out
     assert (out / "comparison.txt").read_text("utf-8") in printed and "is not measured" in printed
     assert before == {f: f.read_bytes() for f in saved.iterdir()}
+    stated = re.search(r"size +([\d.]+) MB +([\d.]+) MB", printed).groups()
+    sizes = [(folder / "model.safetensors").stat().st_size / 1e6 for folder in (saved, out)]
+    assert list(map(float, stated)) == pytest.approx(sizes, abs=0.07)
     large = farfield.load(saved).predict(folders[1])["class"]
     assert (farfield.load(out).predict(folders[1])["class"] == large).mean() > 0.8
     with pytest.raises(SystemExit, match="does not say what it was made from"):

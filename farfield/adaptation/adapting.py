@@ -14,7 +14,7 @@ from farfield.core.errors import FarfieldError
 from farfield.features.choosing import Backbone, Weights
 from farfield.labels.history import History
 from farfield.labels.merging import LabelState
-from farfield.labels.tables import read_changes
+from farfield.labels.tables import has_tags, read_changes
 from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.models.base import PathName
 
@@ -112,6 +112,8 @@ def run_round(
 
     Whoever gives `labels`, even empty ones, means to label, and may start with nothing to learn.
     """
+    is_tagged = has_tags(labels) or (earlier is not None and earlier.holds_tags())
+    config = replace(config, tags=is_tagged or config.tags or None)
     config = config.after(earlier.settings() if earlier else AdaptConfig())
     learner = Learner(config)
     if earlier:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,19 @@ import numpy as np
 
 from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.normal import with_normal
-from farfield.adaptation.sources import open_sources
+from farfield.adaptation.sources import open_sources, sources_have_tags
 from farfield.adaptation.teachers import Teacher, open_teacher
 from farfield.core.errors import FarfieldError
-from farfield.datasets.class_names import KnownClasses, cell_text
+from farfield.datasets.class_names import KnownClasses, cell_text, check_slips
 from farfield.datasets.inputs import Inputs, join_inputs, open_inputs
 from farfield.datasets.kinds import kind_of
 from farfield.datasets.listings import read_rows
 from farfield.datasets.manifest import sorted_names
 from farfield.datasets.samples import Sample
+from farfield.datasets.tagged_inputs import asked_for, implied_tags, open_tagged
+from farfield.datasets.tags import split_tags
 from farfield.tasks.inspection import ANOMALOUS
+from farfield.tasks.vocabulary import Vocabulary
 
 
 @dataclass
@@ -43,13 +46,24 @@ class Domains:
         kind = kind_of(config.located(config.target if source is None else source))
         named = read_classes(classes)
         declared = [*named, *(config.new_classes or ())]
-        opened = None if source is None else open_sources(source, kind, declared, base)
-        opened, normal = with_normal(config, opened, kind, declared)
-        known = KnownClasses([*(opened.classes if opened else ()), *[ANOMALOUS] * bool(normal)])
+        tags = bool(config.tags) or (source is not None and sources_have_tags(source, base))
+        opened = None if source is None else open_sources(source, kind, declared, base, tags)
+        if not tags and _target_has_tags(config, [*declared, *(opened.classes if opened else ())]):
+            return cls.open(replace(config, tags=True))
+        if tags and (config.normal is not None or config.false_alarms is not None):
+            raise FarfieldError(
+                "normal: it can't be combined with tags. Give a good sample the label `none`"
+            )
+        opened, normal = (opened, None) if tags else with_normal(config, opened, kind, declared)
+        in_source = [] if opened is None else opened.tags or () if tags else opened.classes
+        known = KnownClasses([*in_source, *[ANOMALOUS] * bool(normal)])
         described = {known.find(name) or name: text for name, text in named.items()}
         fixed = [normal, ANOMALOUS] if normal else []
-        names = sorted_names([*(opened.classes if opened else ()), *described, *fixed])
-        new = open_inputs(config.target, kind, names, base)
+        names = sorted_names([*in_source, *described, *fixed])
+        if tags:
+            new, names = _tagged_target(config, kind, names)
+        else:
+            new = open_inputs(config.target, kind, names, base)
         new = new.with_columns(opened.columns if opened else None)
         if not len(new):
             raise FarfieldError("the target is empty")
@@ -66,7 +80,8 @@ class Domains:
             in_order = list(dict.fromkeys([*described, *names]))
             teacher = open_teacher(teacher, new, in_order, config.device)
             names = sorted_names([*names, *teacher.classes])
-        return cls(opened, new, kind, names, described, np.zeros(len(new), int), teacher, normal)
+        arrivals = np.zeros(len(new), int)
+        return cls(opened, new, kind, names, described, arrivals, teacher, normal, tags)
 
     @property
     def everything(self) -> Inputs:
@@ -75,6 +90,32 @@ class Domains:
     def sample(self, number: int) -> Sample:
         count = len(self.target)
         return self.target.sample(number) if number < count else self.source.sample(number - count)
+
+
+def _target_has_tags(config: AdaptConfig, classes: list[str]) -> bool:
+    """Columns of 0 and 1, or boxes, may be about something else than the known classes."""
+    if config.normal is not None:
+        return False
+    listed = implied_tags(config.target, config.working_folder)
+    if not listed:
+        return listed is not None
+    return any(map(KnownClasses(set(classes)).find, listed)) or not (
+        classes or config.teacher is not None
+    )
+
+
+def _tagged_target(config: AdaptConfig, kind: str, names: list[str]) -> tuple[Inputs, list[str]]:
+    """The target, and the known tags with those of its table. Its folders may be no tags."""
+    vocabulary = Vocabulary([*names, *(config.new_classes or ())])
+    target = open_tagged(config.target, kind, vocabulary.names, config.working_folder)
+    if target.classes_are_folders:
+        return target, names
+    vocabulary.add_list(target.tags or (), "the target's table")
+    if not target.lists_tags:
+        present = [tag for label in target.classes for tag in split_tags(label)]
+        check_slips("target", present, [*names, *(config.new_classes or ())])
+    names = sorted_names([*names, *(target.tags or ())])
+    return asked_for(target, names), names
 
 
 def read_classes(given: Any) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,9 +29,9 @@ from farfield.core.errors import FarfieldError, some_of
 from farfield.core.files import make_folder, together, write_text
 from farfield.core.storage import read_description
 from farfield.core.tables import write_table
-from farfield.labels.label import Change
+from farfield.labels.label import Change, Label
 from farfield.labels.merging import Labeling, LabelState
-from farfield.labels.store import CONFLICTS, HISTORY, TABLE, LabelStore
+from farfield.labels.store import CONFLICTS, HISTORY, TABLE, LabelStore, holds_tags
 from farfield.labels.tables import ASKED, asked_in
 from farfield.labels.thumbnails import fingerprint_of, thumbnail_of
 
@@ -43,9 +44,9 @@ MODEL, PREDICTIONS, PAGE = "model.safetensors", "predictions.csv", "index.html"
 USUAL_SAMPLE = 30
 # How each of a result's text files begins.
 _SIGNS = {
-    PREDICTIONS: b"row,path,class,score,unfamiliar,",
-    TABLE: b"row,path,class,purpose,sha256,",
-    HISTORY: b'{"sha256": ',
+    PREDICTIONS: rb"row,path,(class|tags),(score,)?unfamiliar,",
+    TABLE: rb"row,path,(class|tags),purpose,sha256,",
+    HISTORY: rb'\{"sha256": ',
     PAGE: b"<title>Farfield: the adapted model</title>",
 }
 
@@ -69,6 +70,9 @@ class ResultFolder:
         configs = RoundRecord.read(self.path).configs(self.path)
         here = [each for each in configs if each.working_folder == Path().resolve()]
         return replace(here[0], working_folder=Path()) if here else (configs or [AdaptConfig()])[-1]
+
+    def holds_tags(self) -> bool:
+        return holds_tags(self.path)
 
     def open_labels(self, labeling: Labeling, domains: Domains) -> LabelState:
         """The stored labels. The domains learn in which round each of their samples came."""
@@ -122,7 +126,9 @@ class ResultFolder:
             with together(self.path) as new:
                 result.model.save(new / MODEL)
                 write_table(new / PREDICTIONS, found.predictions.reset_index())
-                write_table(new / ASKED, asked.assign(**{"class": "", "fingerprint": cells}))
+                write_table(
+                    new / ASKED, asked.assign(**{state.task.column: "", "fingerprint": cells})
+                )
                 write_text(new / PAGE, page)
                 record.write(new)
                 store.write_tables(state, new)
@@ -135,13 +141,13 @@ class ResultFolder:
             return read_description(self.path / MODEL).get("about", {}).get("line") == "deploy"
         for name, sign in _SIGNS.items():  # The model has been moved, or is damaged.
             with suppress(OSError), (self.path / name).open("rb") as stream:
-                if sign in stream.read(512):
+                if re.search(sign, stream.read(512)):
                     return True
         return False
 
     def _warn_of_unlearned(self, state: LabelState, found: Assessment) -> None:
-        learned = {row: label.name for row, label in found.labels.items()}
-        if count := sum(e.name not in ("", learned.get(r)) for r, e in state.labels.items()):
+        pairs = [(e, found.labels.get(row, Label(""))) for row, e in state.labels.items() if e.name]
+        if count := sum(stored.over(learned).name != learned.name for stored, learned in pairs):
             log.warning(
                 "%s holds %d labels that this model did not learn from. They stay there for the "
                 "next round; in Python, pass earlier=%r",
@@ -156,14 +162,14 @@ class ResultFolder:
         for row, answer in asked_in(self.path, state).items():
             if not answer.name:
                 continue
-            name = state.vocabulary.known.find(answer.name) or answer.name
+            name = state.task.renamed(answer.name, lambda n: state.vocabulary.known.find(n) or n)
             # A skipped or cleared sample has an entry too, but no label that stands for the answer.
             past = (
                 state.history.entries[entries[row].sample]
                 if row is not None and row in entries
                 else []
             )
-            was_stored = name in map(state.history.name_today, past)
+            was_stored = name in map(state.name_today, past)
             if row is None or not past or not (entries[row].name or was_stored):
                 raise FarfieldError(
                     f"{file} holds labels that would be lost: pass it as --labels, or delete it"

@@ -97,10 +97,12 @@ class Learner:
 
     def with_folder_labels(self, labels: Labels) -> Labels:
         in_folders = self._folder_labels(labels)
-        return in_folders | {r: e for r, e in labels.items() if e.name or r not in in_folders}
+        both = {r: labels[r].over(e) for r, e in in_folders.items() if r in labels}
+        return in_folders | labels | {r: e if e.name else in_folders[r] for r, e in both.items()}
 
     def _folder_labels(self, labels: Labels) -> Labels:
-        target, names = self.domains.target, [each.name for each in labels.values() if each.name]
+        target = self.domains.target
+        names = [name for each in labels.values() for name in self.task.names_in(each.name)]
         known = [*(self.domains.classes or self.labeling.classes), *names]
         # Folders that have counted as classes go on doing so, whichever classes are added later.
         counted = bool(self._in_folders.get(True)) or folders_are_classes(target, known)

@@ -123,9 +123,9 @@ def folders_named(paths: Iterable[str], cells: Iterable[str]) -> set[str]:
 
 def several_tags(where: object, tags: Sequence[str]) -> FarfieldError:
     return FarfieldError(
-        f"{where} has several labels ({some_of(tags)}). Farfield gives each sample one class: "
-        "keep one, or give the combination a name of its own, such as "
-        f"{' and '.join(tags[:2])!r}"
+        f"{where} has several labels ({some_of(tags)}). If samples may have several, pass --tags "
+        "(in Python, tags=True). Otherwise keep one, or give the combination a name of its own, "
+        f"such as {' and '.join(tags[:2])!r}"
     )
 
 

@@ -31,6 +31,10 @@ _AFFIXED = re.compile(
 )
 
 
+def is_bookkeeping(name: str) -> bool:
+    return bool(_BOOKKEEPING.fullmatch(name_key(name)))
+
+
 def feature_columns(where: object, names: Sequence[str]) -> list[int]:
     """The places of the features. Beside numbered features, `width` or `time` is none."""
     keys = {n: key for n, key in enumerate(map(name_key, names)) if not _BOOKKEEPING.fullmatch(key)}

@@ -26,6 +26,7 @@ from farfield.datasets.class_names import (
 )
 from farfield.datasets.columns import feature_columns
 from farfield.datasets.decoding import Picture
+from farfield.datasets.exports import exported_files, is_export, open_table
 from farfield.datasets.folders import as_stored, find_files, printable
 from farfield.datasets.layouts import read_class_folders
 from farfield.datasets.listings import read_rows
@@ -46,6 +47,8 @@ class Inputs:
     groups: list[str] | None = None  # from a table's column
     # If `classes` are sets of tags: for each sample, the tags that it was checked for.
     asked: list[str] | None = None
+    tags: list[str] | None = None  # all that its table names, also those that no sample has
+    lists_tags: bool = False  # whether it names them in a header or a list of categories
 
     def __len__(self) -> int:
         return len(self.items)
@@ -69,8 +72,10 @@ class Inputs:
             else [self.items[r] for r in rows]
         )
         names, classes = ([values[row] for row in rows] for values in (self.names, self.classes))
-        groups = self.groups and [self.groups[row] for row in rows]
-        return replace(self, items=items, names=names, classes=classes, index=None, groups=groups)
+        groups, asked = (each and [each[row] for row in rows] for each in (self.groups, self.asked))
+        return replace(
+            self, items=items, names=names, classes=classes, index=None, groups=groups, asked=asked
+        )
 
     def in_rgb(self, channel_order: str) -> "Inputs":
         """The same samples, given that their arrays have their colours in this order."""
@@ -113,7 +118,12 @@ def join_inputs(parts: Sequence[Inputs]) -> Inputs:
     names = [name for part in parts for name in part.names]
     classes = [name for part in parts for name in part.classes]
     groups = [name for part in parts for name in part.groups or [""] * len(part)]
-    return Inputs(items, names, classes, columns=columns, groups=groups)
+    joined = Inputs(items, names, classes, columns=columns, groups=groups)
+    if all(part.asked is None for part in parts):
+        return joined
+    asked = [text for part in parts for text in part.asked or [""] * len(part)]
+    tags = list(dict.fromkeys(tag for part in parts for tag in part.tags or ()))
+    return replace(joined, asked=asked, tags=tags)
 
 
 def open_inputs(
@@ -219,13 +229,26 @@ def _open_path(shown: Path, kind: str, known: Collection[str], base: Path) -> In
             return open_inputs(np.load(path, allow_pickle=False))
         except (OSError, ValueError, EOFError) as error:
             raise FarfieldError(f"{path} can't be read: {error}") from error
-    if not _is_listing(path):
+    if not _is_listing(path) and not is_export(path):
         return Inputs([path], [printable(shown)], [NO_CLASS], path.parent)
     if not path.exists():
         raise FarfieldError(f"{path} does not exist")
     if is_archive(path):
         return _open_folder(unpacked(path, kind, user_cache() / "archives"), path, kind, known)
-    return _open_table(path, known, base)
+    return _open_export(path, known) if is_export(path) else _open_table(path, known, base)
+
+
+def _open_export(path: Path, known: Collection[str]) -> Inputs:
+    table = open_table(path)
+    inputs = exported_inputs(path, table.column(0))
+    return with_classes(inputs, table.column(1), known) if "class" in table.header else inputs
+
+
+def exported_inputs(export: Path, names: list[str]) -> Inputs:
+    """The files that a labeling program's export names."""
+    files = exported_files(export, [name.replace("\\", "/") for name in names])
+    root = export if export.is_dir() else export.parent
+    return Inputs([*files], list(map(printable, files)), [NO_CLASS] * len(files), root)
 
 
 def _open_folder(folder: Path, shown: Path, kind: str, known: Collection[str]) -> Inputs:
@@ -254,6 +277,13 @@ def _open_table(path: Path, known: Collection[str], base: Path) -> Inputs:
     if "class" in header:
         cells = [cells[header.index("class")] for _, cells in rows]
         classes = read_classes(path, cells, [*folders_named(names, cells), *known])
+    groups = [cells[header.index("group")] for _, cells in rows] if "group" in header else None
+    listed = replace(listed_inputs(path, names, base), classes=classes, groups=groups)
+    return _one_class_each(listed, path)
+
+
+def listed_inputs(path: Path, names: list[str], base: Path) -> Inputs:
+    """The files that the table at `path` names."""
     # Paths start at the table's folder, at the one above it, or where the command runs.
     bases = path.parent, path.absolute().parent.parent, base
     sample = names[:: len(names) // 100 + 1]
@@ -262,6 +292,4 @@ def _open_table(path: Path, known: Collection[str], base: Path) -> Inputs:
     if len(names) > 1000 and not found[root]:
         raise FarfieldError(f"{path}: its files do not exist, such as {root / names[0]}")
     names = [name if name.isascii() else as_stored(root, name) for name in names]
-    listed = _one_class_each(Inputs([], names, classes, root), path)
-    groups = [cells[header.index("group")] for _, cells in rows] if "group" in header else None
-    return replace(listed, items=[root / name for name in names], groups=groups)
+    return Inputs([root / name for name in names], names, [NO_CLASS] * len(names), root)

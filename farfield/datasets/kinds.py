@@ -13,6 +13,7 @@ import pandas as pd
 
 from farfield.core.errors import FarfieldError
 from farfield.datasets.archives import is_archive
+from farfield.datasets.exports import is_export, open_table
 from farfield.datasets.folders import walk
 from farfield.datasets.listings import first_cells
 from farfield.datasets.manifest import is_data, is_litter, name_key
@@ -59,5 +60,7 @@ def _names_in(path: Path) -> Iterator[str]:
             yield from (member.name for member in packed)
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
         yield from first_cells(path, "path")
+    elif is_export(path):
+        yield from open_table(path).column(0)
     else:
         yield path.name

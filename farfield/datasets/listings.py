@@ -4,6 +4,7 @@ import csv
 import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from farfield.core.errors import FarfieldError, some_of
@@ -19,10 +20,47 @@ _SYNONYMS = dict.fromkeys(("label", "labels", "category", "class name"), "class"
     for ending in ("", "path", " path", "name", " name", " file")
 }
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|count)( ?[:(].*| \d+)?", re.IGNORECASE)
+_SAME_SEPARATOR = (
+    ". If {!r} separates both the columns and the tags, put each cell of tags in double quotes, "
+    "or join the tags with another of `;`, `|` and `,`"
+)
 _HEAD = 50  # lines, among which the header must be
 MAX_ROWS = 5_000_000
 Row = tuple[int, list[str]]  # line number, cells
 Header = tuple[int, str, list[str]]  # its line from 0, the separator, the names
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table of samples as text, from a file or from memory."""
+
+    where: str  # for messages
+    header: list[str]  # as `column_names` gives it
+    spelled: list[str]  # the header as it was written
+    rows: list[Row]  # A line number of 0 means that there is none.
+    tags: list[str] | None = None  # if it was made from an export of tags: those that it declares
+
+    def column(self, place: int) -> list[str]:
+        return [cells[place] for _, cells in self.rows]
+
+    def origin(self, line: int) -> str:
+        return f"{self.where}, line {line}" if line else self.where
+
+
+def read_samples_table(path: Path) -> Table:
+    """As `read_rows`, for a table whose samples are named by `path` or by `row`."""
+    lines = _lines(path)
+    names = {name for _, _, header in _possible_headers(path, lines) for name in header}
+    key = "row" if "row" in names and "path" not in names else "path"
+    start, separator, header = _find_header(path, lines, [key])
+    rows = _without_totals(header, _rows(path, lines, start, separator, header), set())
+    return Table(str(path), header, _cells(path, lines[start], separator), rows)
+
+
+def column_names_in(path: Path) -> set[str]:
+    """The names that a table's header may have, without the cost of parsing its rows."""
+    headers = (header for _, _, header in _possible_headers(path, _lines(path)))
+    return set(next((each for each in headers if {"path", "row"} & set(each)), ()))
 
 
 def read_rows(
@@ -84,7 +122,7 @@ def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> Heade
     """The first line, and its separator, that gives the required columns."""
     candidates = _possible_headers(path, lines)
     if len(required) == 1:  # A table may have just this column.
-        alone = (_column_names([line.strip('" \r')]) for line in lines[:_HEAD])
+        alone = (column_names([line.strip('" \r')]) for line in lines[:_HEAD])
         candidates += [(start, "\t", header) for start, header in enumerate(alone) if header[0]]
     for start, separator, header in candidates:
         if set(required) <= set(header):
@@ -102,7 +140,7 @@ def _possible_headers(path: Path, lines: list[str]) -> list[Header]:
         (start, separator, header)
         for start, line in enumerate(lines[:_HEAD])
         for separator in ",;\t|"
-        if separator in line and len(header := _column_names(_cells(path, line, separator))) > 1
+        if separator in line and len(header := column_names(_cells(path, line, separator))) > 1
     ]
 
 
@@ -119,7 +157,7 @@ def _parse(path: Path, lines: Iterable[str], separator: str, skipped: int = 0) -
         raise FarfieldError(f"{path}, line {skipped + reader.line_num}: {error}") from error
 
 
-def _column_names(cells: list[str]) -> list[str]:
+def column_names(cells: list[str]) -> list[str]:
     names = [name_key(cell) for cell in cells]
     return [name if _SYNONYMS.get(name) in names else _SYNONYMS.get(name, name) for name in names]
 
@@ -149,16 +187,20 @@ def _rows(path: Path, lines: list[str], start: int, separator: str, header: list
     rows, width = [], len(header)
     named = max(range(width), key=lambda column: header[column] in ("path", "class"))
     spellings = {header[named], *_SYNONYMS}
-    class_column = header.index("class") if "class" in header else None
+    class_column = next((header.index(name) for name in ("class", "tags") if name in header), None)
     for number, cells in _parse(path, lines[start + 1 :], separator, start + 1):
         if len(cells) != width:
             if any(cells[width:]):
-                raise FarfieldError(f"{path}, line {number}: more cells than the header's columns")
+                raise FarfieldError(
+                    f"{path}, line {number}: more cells than the header's columns"
+                    + (_SAME_SEPARATOR.format(separator) if "tags" in header else "")
+                )
             cells = (cells + [""] * width)[:width]
-        if class_column is not None and "\n" in cells[class_column]:
+        # A list may span lines, as NumPy prints a long one.
+        if class_column is not None and re.match(r"(?!\[).*\n", cells[class_column]):
             raise FarfieldError(f"{path}, line {number}: a class spans lines; is a quote open?")
         may_be_header = cells[named].casefold().replace("_", " ") in spellings
-        if any(cells) and not (may_be_header and _column_names(cells) == header):
+        if any(cells) and not (may_be_header and column_names(cells) == header):
             rows.append((number, cells))
     return rows
 

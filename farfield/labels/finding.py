@@ -4,13 +4,13 @@ import filecmp
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
 
 from rapidfuzz import fuzz, process
 
 from farfield.core.errors import FarfieldError, some_of
+from farfield.datasets.exports import path_spellings
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.manifest import name_key
 
@@ -44,7 +44,7 @@ class RowFinder:
         Unless `deeper`, a path is not looked for in the target's subfolders.
         """
         if path:
-            spellings = _spellings(path.replace("\\", "/"))
+            spellings = path_spellings(path.replace("\\", "/"))
             found = (
                 self._by_path(each, origin, deeper or n > 0) for n, each in enumerate(spellings)
             )
@@ -113,20 +113,3 @@ class RowFinder:
         found = process.extract(inside, list(names), scorer=fuzz.ratio, limit=1, score_cutoff=30)
         near = [names[name] for name, _, _ in found]
         return f"the target has no {path!r}" + "".join(f"; the nearest is {n!r}" for n in near)
-
-
-def _spellings(path: str) -> Iterator[str]:
-    """The path itself, and then what it was before a labeling program took the file in."""
-    yield path
-    if "?d=" in path:  # Label Studio's local files
-        yield unquote(path.partition("?d=")[2])
-    elif address := re.match(r"\w+://[^/]*([^?#]*)", path):
-        yield unquote(address[1])
-    elif "%" in path:
-        yield unquote(path)
-    name = unquote(path.rpartition("/")[2])
-    if uploaded := re.fullmatch(r"[0-9a-f]{8}-(.+)", name):  # Label Studio's uploads
-        yield uploaded[1]
-        yield uploaded[1].replace("_", " ")
-    if exported := re.fullmatch(r"(.+)_(\w+)\.rf\.\w+\.\w+", name):  # Roboflow's exports
-        yield f"{exported[1]}.{exported[2]}"

@@ -35,10 +35,11 @@ class Entry:
     base: str = ""  # the ids of the entries that it was based on
     source: str = ""
     id: str = field(default_factory=new_id)
+    asked: str = ""  # with tags: all those that it answers
 
     @property
     def label(self) -> Label:
-        return Label(self.name, self.purpose, self.group)
+        return Label(self.name, self.purpose, self.group, self.asked)
 
     def followed_by(self, kind: Kind, **changes: Any) -> "Entry":
         return replace(replace(self, kind=kind, base=self.id, id=new_id()), **changes)
@@ -100,9 +101,6 @@ class History:
 
     def revision_of(self, entry: Entry) -> int:
         return self._places[entry.id]
-
-    def name_today(self, entry: Entry) -> str:
-        return self.renamed(entry.name, self.revision_of(entry))
 
     def renamed(self, name: str, revision: int) -> str:
         """Today's name of a class that had this one when the history had so many records."""

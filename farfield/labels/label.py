@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from farfield.core.errors import check_choice, some_of
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.manifest import NO_CLASS, name_key
+from farfield.labels.answers import completed
 from farfield.tasks.base import Task
 from farfield.tasks.vocabulary import Vocabulary
 
@@ -24,6 +25,11 @@ class Label:
     purpose: str = TRAIN
     group: str = ""  # such as the part that several photographs show
     asked: str = ""  # with tags: those that its author looked for; empty means all of them
+
+    def over(self, earlier: "Label") -> "Label":
+        """This label, with the earlier one's answers for the tags that it was not asked."""
+        name, asked = completed(self.name, self.asked, earlier.name, earlier.asked)
+        return replace(self, name=name, asked=asked)
 
 
 Labels = dict[int, Label]  # by the target's row
@@ -54,6 +60,9 @@ class Change:
     is_new_class: bool = False  # the author says that the name is no misspelling
     sets_purpose: bool = False  # even if that takes the sample out of the random draw
 
+    asked: str = ""  # with tags: those that it answers. If empty, its table does not say.
+    is_whole: bool = False  # whether the stored answers for other tags are withdrawn
+
 
 def read_purpose(text: str, origin: str) -> str:
     check_choice(f"{origin}: purpose", purpose := text.strip().casefold() or TRAIN, PURPOSES)
@@ -81,4 +90,10 @@ def folder_labels(target: Inputs, count: bool, vocabulary: Vocabulary, task: Tas
         return {}
     origin = "the target's folder" if target.classes_are_folders else "the target's table"
     spelled = {name: task.read(name, vocabulary, origin) for name in named}
-    return {row: Label(spelled[name]) for row, name in enumerate(target.classes) if name}
+    asked = target.asked or [""] * len(target)
+    today = {text: task.renamed(text, lambda n: vocabulary.known.find(n) or n) for text in {*asked}}
+    return {
+        row: Label(spelled[name], asked=today[asked[row]])
+        for row, name in enumerate(target.classes)
+        if name
+    }

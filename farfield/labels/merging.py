@@ -13,6 +13,8 @@ from typing import Any
 from farfield.core.errors import some_of
 from farfield.core.files import fingerprint
 from farfield.datasets.samples import content_id
+from farfield.datasets.tags import join_tags
+from farfield.labels.answers import as_asked, decisions, only_adds, tag_set
 from farfield.labels.history import Entry, History, Kind, Record, Rename, new_id
 from farfield.labels.label import CHECK, SAMPLE, TRAIN, Change, Label, Labels
 from farfield.labels.matching import Matcher
@@ -40,6 +42,7 @@ class Conflict:
     stored: Entry
     name: str  # the class that the other person gave
     source: str
+    asked: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class LabelState:
 
     def __init__(self, history: History, labeling: Labeling) -> None:
         self.history, self.labeling, self.matcher = history, labeling, labeling.matcher
-        self.target = labeling.matcher.target
+        self.target, self.task = labeling.matcher.target, labeling.task
         self._stored = len(history.records)
         matched = self.matcher.match(history.latest.values())
         self._samples = {row: entry.sample for row, entry in matched.items()}
@@ -65,8 +68,10 @@ class LabelState:
         for entry in history.latest.values():
             if entry.sample not in self._rows:
                 self._note_absent(entry)
-        names = (entry.name for entry in history.latest.values())
-        self.vocabulary = Vocabulary([*labeling.classes, *names])
+        if self.task.asks_each:
+            self._ask_for_earlier_classes()
+        texts = (text for entry in history.latest.values() for text in (entry.name, entry.asked))
+        self.vocabulary = Vocabulary([*labeling.classes, *self._names_in(texts)])
 
     @property
     def entries(self) -> dict[int, Entry]:
@@ -88,20 +93,29 @@ class LabelState:
     @property
     def added_classes(self) -> list[str]:
         """The classes that labels have added, in the order in which they first came."""
-        in_use = {entry.name for entry in self.history.latest.values()}
+        in_use = set(self._names_in(entry.name for entry in self.history.latest.values()))
         entries = (each for each in self.history.records if isinstance(each, Entry))
-        names = dict.fromkeys(map(self.history.name_today, entries))
-        return [name for name in names if name and name in in_use]
+        return [name for name in self._names_in(map(self.name_today, entries)) if name in in_use]
 
     @property
     def conflicts(self) -> list[Conflict]:
         found = [
-            Conflict(self._rows[sample], self.history.latest[sample], name, entry.source)
+            Conflict(
+                self._rows[sample],
+                self.history.latest[sample],
+                name,
+                entry.source,
+                self._asked_today(entry),
+            )
             for sample, entries in self.history.conflicts.items()
-            for name, entry in {self.history.name_today(each): each for each in entries}.items()
+            for name, entry in {self.name_today(each): each for each in entries}.items()
             if sample in self._rows
         ]
         return [each for each in found if each.name != each.stored.name]
+
+    def name_today(self, entry: Entry) -> str:
+        """The entry's label, with the names that its classes have now."""
+        return self._renamed(entry.name, self.history.revision_of(entry))
 
     def base_of(self, row: int) -> tuple[str, ...]:
         """The base of a change that is made in full knowledge of this state."""
@@ -118,11 +132,12 @@ class LabelState:
 
     def merge(self, changes: Iterable[Change]) -> list[Change]:
         """Take the changes in. Returns them with their bases, to be merged into a later state."""
-        changes = list(changes)
-        self.vocabulary.declare(
-            self._name_today(change, None) for change in changes if change.is_new_class
+        changes, known = list(changes), frozenset(self.vocabulary.names)
+        declared = (self._name_today(change, None) for change in changes if change.is_new_class)
+        self.vocabulary.declare(self._names_in(declared))
+        based = self._with_bases(
+            self._with_asked(changes, known) if self.task.asks_each else changes
         )
-        based = self._with_bases(changes)
         for change in based:
             self._merge(change)
         return based
@@ -132,8 +147,10 @@ class LabelState:
         new = self.vocabulary.known.find(new) or new
         self.vocabulary = Vocabulary([*(n for n in self.vocabulary.names if n != old), new])
         self.history.add(Rename(old, new))
-        for entry in [each for each in self.history.latest.values() if each.name == old]:
-            self.history.add(entry.followed_by("update", name=new))
+        for entry in list(self.history.latest.values()):
+            name, asked = self.name_today(entry), self._asked_today(entry)
+            if old in self._names_in([entry.name, entry.asked]):
+                self.history.add(entry.followed_by("update", name=name, asked=asked))
 
     def follow_files(self) -> None:
         """Record where each labeled file is now, and what it holds, if that has changed."""
@@ -142,6 +159,84 @@ class LabelState:
             has_moved = any(getattr(entry, key) != place[key] for key in ("sha256", "path", "row"))
             if sample.sha256 and (has_moved or (not entry.thumbnail and thumbnail_of(sample))):
                 self.history.add(entry.followed_by("update", **place))
+
+    def _ask_for_earlier_classes(self) -> None:
+        """Labels from a round with one class a sample chose among that round's classes."""
+        earlier = [each for each in self.history.latest.values() if each.name and not each.asked]
+        if asked := as_asked(frozenset(self._names_in(each.name for each in earlier))):
+            for entry in earlier:
+                own_id = f"e{fingerprint(entry.id, asked)[:12]}"  # the same in each reading
+                self.history.add(entry.followed_by("update", asked=asked, id=own_id))
+
+    def _with_asked(self, changes: Sequence[Change], known: frozenset[str]) -> list[Change]:
+        """Each change with today's names, and with the tags that it answers.
+
+        A plain table does not list them. Its new labels answer all the tags that were `known`
+        or that it names, except those that another of the changes answers for that sample.
+        """
+        spelled: dict[tuple[str, int, bool], str] = {}
+        stated: dict[int | None, frozenset[str]] = {}
+        today = []
+        for change in changes:
+            seen, asked = self.history.last_known(change.base or ()), ""
+            if change.name and change.asked:
+                key = change.asked, self._revision(change, seen), change.base is None
+                if key not in spelled:
+                    spelled[key] = self._spelled_list(replace(change, name=change.asked), seen)
+                asked, row = spelled[key], self._locate(change, seen)[0]
+                stated[row] = stated.get(row, frozenset()) | tag_set(asked)
+            today.append((change, seen, asked))
+        stated.pop(None, None)
+        names = [self._spelled(change, seen) for change, seen, _ in today]
+        plain = (name for name, (_, _, asked) in zip(names, today, strict=True) if not asked)
+        known |= set(self._names_in(plain))
+        pinned = []
+        for name, (change, seen, asked) in zip(names, today, strict=True):
+            if name and not asked:
+                row, latest = self._locate(change, seen)
+                tags = self._implied(name, change.source, latest, known)
+                asked = as_asked(tag_set(name) | (tags - stated.get(row, frozenset()) or tags))
+            revision = len(self.history.records)
+            pinned.append(replace(change, name=name, asked=asked, revision=revision))
+        return pinned
+
+    def _implied(
+        self, name: str, source: str, latest: Entry | None, known: frozenset[str]
+    ) -> frozenset[str]:
+        """The tags that a plain row answers. One that was given before knew no later tag."""
+        if not latest or not latest.name:
+            return known
+        if name == latest.name:
+            return tag_set(latest.asked)
+        own = (e for e in self._counted(latest) if e.source == source and e.asked)
+        if not (first := next(own, None)):
+            return known
+        decided = self._decisions(latest).items()
+        return tag_set(self._asked_today(first)) | {
+            tag for tag, answers in decided if answers[-1] == (True, source)
+        }
+
+    def _without_overruled(self, change: Change, latest: Entry) -> Change:
+        """A table's row, less the answers that it gave before and that another source changed."""
+        present = tag_set(change.name)
+        overruled = {
+            tag
+            for tag, (*earlier, (is_present, source)) in self._decisions(latest).items()
+            if source != change.source
+            and is_present != (tag in present)
+            and (tag in present, change.source) in earlier
+        } & tag_set(change.asked)
+        if not overruled:
+            return change
+        name = join_tags(present - overruled)
+        return replace(change, name=name, asked=as_asked(tag_set(change.asked) - overruled))
+
+    def _counted(self, latest: Entry) -> list[Entry]:
+        return [each for each in self.history.entries[latest.sample] if each.kind != "conflict"]
+
+    def _decisions(self, latest: Entry) -> dict[str, list[tuple[bool, str]]]:
+        entries = self._counted(latest)
+        return decisions((self.name_today(e), self._asked_today(e), e.source) for e in entries)
 
     def _with_bases(self, changes: Sequence[Change]) -> list[Change]:
         """A plain table does not say what its author saw, so the history has to tell."""
@@ -163,13 +258,23 @@ class LabelState:
             if (is_based and not is_answer) or self.history.last_known(change.base or ()):
                 based.append(change)
                 continue
-            (row, latest), name = self._locate(change, None), self._spelled(change, None)
-            note = ""
+            row, latest = self._locate(change, None)
+            shown = (change.path if row is None else self.target.names[row]) or f"row {row}"
+            if latest and change.asked and latest.name not in ("", change.name):
+                whole, change = change, self._without_overruled(change, latest)
+                if change is not whole:
+                    notes.setdefault(_OUTDATED, []).append(shown)
+                if not change.asked:
+                    continue
+            said, note = self._spelled(change, None), ""
+            name = self._label(change, said, latest).name
             if latest and name == latest.name:
                 if self._label(change, name, latest) == latest.label:
                     continue
             elif not change.sha256 and (change.source, name, row) in former:
                 note = _OTHER_PICTURE
+            elif latest and only_adds(name, latest.name, latest.asked):
+                pass
             elif latest and self._is_outdated(change, name, latest, sources):
                 note = _OUTDATED
             elif latest and latest.name and is_answer and latest.source != change.source:
@@ -178,12 +283,11 @@ class LabelState:
             elif latest and latest.name:
                 note = _CHANGED
             if note:
-                shown = change.path if row is None else self.target.names[row]
-                notes.setdefault(note, []).append(shown or f"row {row}")
+                notes.setdefault(note, []).append(shown)
             if note in ("", _CHANGED):
                 base, revision = (latest.id,) if latest else (), len(self.history.records)
                 purpose = _table_purpose(change, latest)
-                pinned = replace(change, name=name, purpose=purpose, is_new_class=True)
+                pinned = replace(change, name=said, purpose=purpose, is_new_class=True)
                 based.append(replace(pinned, base=base, revision=revision))
         for note, paths in notes.items():
             log.warning(note, len(paths), some_of(paths, 3))
@@ -194,7 +298,7 @@ class LabelState:
         taken = self.history.last_known([change.id])
         if not taken or taken.kind != "label":
             return change
-        if self.history.name_today(taken) == self._spelled(change, None):
+        if self.name_today(taken) == self._label(change, self._spelled(change, None), taken).name:
             return change
         return replace(change, base=(taken.id,), id=f"e{fingerprint(change.id, change.name)[:12]}")
 
@@ -211,7 +315,7 @@ class LabelState:
             return False
         if not name:  # The cell may have been empty all along.
             return change.source in sources
-        return name in map(self.history.name_today, entries)
+        return name in map(self.name_today, entries)
 
     def _merge(self, change: Change) -> None:
         seen = self.history.last_known(change.base or ())
@@ -224,16 +328,21 @@ class LabelState:
             if seen
             else bool(stands)
         )
-        if is_behind and name == (self.history.name_today(seen) if seen else ""):
+        change = replace(change, is_whole=False) if is_behind and change.is_whole else change
+        if is_behind and name == (self.name_today(seen) if seen else ""):
             name = stands  # Its author left the class as they found it.
+            change = replace(change, asked=change.asked or (latest.asked if latest else ""))
+        label = self._label(change, name, latest)
+        name, is_clash = label.name, label.name != stands
         kind: Kind = "label"
-        if is_behind and name != stands and (stands or (seen and seen.name)):
+        if latest and only_adds(name, stands, latest.asked):
+            is_clash = False
+        if is_behind and is_clash and (stands or (seen and seen.name)):
             kind = "conflict"
         elif (
             latest and name == stands and (is_behind or latest.sample not in self.history.conflicts)
         ):
             kind = "update"
-        label = self._label(change, name, latest)
         is_nothing = label == (latest.label if latest else Label(""))
         if is_nothing and not change.id and (kind == "update" or not latest):
             return
@@ -272,18 +381,46 @@ class LabelState:
         names = filter(None, [content_id(entry.sha256), entry.path, entry.file])
         self._absent |= dict.fromkeys(names, entry.sample)
 
+    def _names_in(self, labels: Iterable[str]) -> list[str]:
+        names = (name for label in dict.fromkeys(labels) for name in self.task.names_in(label))
+        return list(dict.fromkeys(names))
+
+    def _renamed(self, label: str, revision: int) -> str:
+        if not any(place >= revision for place in self.history.renames):
+            return label
+        return self.task.renamed(label, lambda name: self.history.renamed(name, revision))
+
+    def _asked_today(self, entry: Entry) -> str:
+        return self._renamed(entry.asked, self.history.revision_of(entry))
+
+    def _revision(self, change: Change, seen: Entry | None) -> int:
+        return max(change.revision, self.history.revision_of(seen) if seen else 0)
+
     def _name_today(self, change: Change, seen: Entry | None) -> str:
-        if change.base is None and (change.is_new_class or self.vocabulary.known.find(change.name)):
-            return change.name
-        revision = max(change.revision, self.history.revision_of(seen) if seen else 0)
-        return self.history.renamed(change.name, revision)
+        revision, known = self._revision(change, seen), self.vocabulary.known
+
+        def today(name: str) -> str:
+            is_meant = change.base is None and (change.is_new_class or known.find(name))
+            return name if is_meant else self.history.renamed(name, revision)
+
+        return self.task.renamed(change.name, today)
 
     def _spelled(self, change: Change, seen: Entry | None) -> str:
         if not (name := self._name_today(change, seen)):
             return ""
-        if change.is_new_class or name != change.name:
-            self.vocabulary.declare([name])
-        return self.labeling.task.read(name, self.vocabulary, change.origin)
+        self._declare(change, name)
+        return self.task.read(name, self.vocabulary, change.origin)
+
+    def _spelled_list(self, change: Change, seen: Entry | None) -> str:
+        """As `_spelled`, where the change's `name` is a table's own list of tags."""
+        self._declare(change, listed := self._name_today(change, seen))
+        self.vocabulary.add_list(self.task.names_in(listed), change.origin)
+        return self.task.read(listed, self.vocabulary, change.origin)
+
+    def _declare(self, change: Change, label: str) -> None:
+        """A name that its author vouches for, or that a renaming gave, is no slip."""
+        typed = () if change.is_new_class else self.task.names_in(change.name)
+        self.vocabulary.declare(name for name in self.task.names_in(label) if name not in typed)
 
     @staticmethod
     def _label(change: Change, name: str, latest: Entry | None) -> Label:
@@ -292,7 +429,10 @@ class LabelState:
         purpose = _table_purpose(change, latest) if change.base is None else change.purpose
         if not purpose or (purpose == TRAIN and not change.sets_purpose):
             purpose = before.purpose
-        return Label(name, purpose, before.group if change.group is None else change.group)
+        group = before.group if change.group is None else change.group
+        return Label(name, purpose, group, change.asked).over(
+            Label("") if change.is_whole else before
+        )
 
     def _place(self, row: int) -> dict[str, Any]:
         sample = self.target.sample(row)

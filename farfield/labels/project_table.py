@@ -10,12 +10,14 @@ import pandas as pd
 from farfield.core.files import atomic, read_text
 from farfield.core.tables import to_csv
 from farfield.datasets.samples import content_id
+from farfield.datasets.tag_tables import Record, united
 from farfield.labels.finding import RowFinder
 from farfield.labels.history import Entry, History, Rename
 from farfield.labels.label import TRAIN, Change, Label
 from farfield.labels.merging import LabelState
-from farfield.labels.tables import Record, file_records, read_changes, rows_of
+from farfield.labels.tables import file_records, read_changes, rows_of
 from farfield.labels.thumbnails import fingerprint_of, read_fingerprint
+from farfield.tasks.base import Task
 
 
 def follow_table(file: Path, state: LabelState) -> None:
@@ -27,13 +29,15 @@ def follow_table(file: Path, state: LabelState) -> None:
     for row in wanted.keys() | stored.keys():
         if (label := wanted.get(row, Label(""))) != stored.get(row):
             change = Change(label.name, label.purpose, label.group, row, base=state.base_of(row))
+            change = replace(change, asked=label.asked, is_whole=True)
             revision = len(state.history.records)
             state.merge([replace(change, revision=revision, is_new_class=True, sets_purpose=True)])
 
 
 def update_table(file: Path, state: LabelState, since: int) -> None:
     """Write the state's records from number `since` on. The table's other rows and columns stay."""
-    records = file_records(file, state.vocabulary.names) if file.exists() else []
+    task = state.task
+    records = file_records(file, state.vocabulary.names, task) if file.exists() else []
     copy = file.with_name(f"{file.stem}.original{file.suffix}")
     if records and not copy.exists() and read_text(file) != _text(records):
         shutil.copy2(file, copy)  # Its layout, or a title, would be lost.
@@ -46,28 +50,46 @@ def update_table(file: Path, state: LabelState, since: int) -> None:
         row = state.matcher.row_of(Change("", row=row, sha256=sha256, thumbnail=thumbnail))
         lines[(sha256 or record["origin"]) if row is None else row] = record
     rows = {entry.sample: row for row, entry in state.entries.items()}
+    known = set(state.labeling.classes)
     for new in state.unsaved(since):
         if isinstance(new, Rename):
             for line in lines.values():
-                if line["class"] == new.old:
-                    line |= {"class": new.new, "new class": "yes"}
+                _rename(line, new, task)
         elif new.kind != "conflict" and (new.sample in rows or new.kind == "label"):
             key = rows.get(new.sample, content_id(new.sha256))
             lines[key] = (
                 lines.pop(key, {"path": _path(new, state, file)})
                 | {
-                    "class": new.name,
+                    task.column: new.name,
                     "purpose": new.purpose,
-                    "new class": "" if new.name in ("", *state.labeling.classes) else "yes",
+                    "new class": ""
+                    if known.issuperset(task.names_in(new.asked or new.name))
+                    else "yes",
                     "skipped": "" if new.name or new.purpose == TRAIN else "yes",
                     "fingerprint": fingerprint_of(new.sha256, new.thumbnail),
                 }
                 | ({} if new.path else {"row": str(new.row)})
+                | ({"asked": new.asked} if task.asks_each else {})
             )
+    if task.asks_each:  # A line that did not say would seem to answer tags that come later.
+        earlier = (each for each in state.history.records[:since] if isinstance(each, Entry))
+        so_far, labels = united(*{each.asked for each in earlier}), state.labels
+        for place, line in lines.items():
+            if line[task.column] and not line["asked"]:
+                line["asked"] = labels[place].asked if place in labels else so_far
     with atomic(file) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
         stream.write(_text(list(lines.values())))
         stream.flush()
         os.fsync(stream.fileno())
+
+
+def _rename(line: Record, rename: Rename, task: Task) -> None:
+    for column in (task.column, "asked") if task.asks_each else (task.column,):
+        if rename.old in task.names_in(line.get(column, "")):
+            text = task.renamed(
+                line[column], lambda name: rename.new if name == rename.old else name
+            )
+            line |= {column: text, "new class": "yes"}
 
 
 def _path(entry: Entry, state: LabelState, table: Path) -> str:

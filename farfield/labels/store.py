@@ -5,8 +5,8 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache
@@ -20,7 +20,9 @@ from farfield.core.errors import FarfieldError, LaterVersionError
 from farfield.core.files import fingerprint, writing
 from farfield.core.tables import write_table
 from farfield.datasets.class_names import KnownClasses, cell_text
-from farfield.datasets.listings import read_rows
+from farfield.datasets.listings import column_names_in, read_rows
+from farfield.datasets.tag_cells import split_cells
+from farfield.datasets.tags import join_tags, split_tags
 from farfield.labels.finding import RowFinder
 from farfield.labels.history import Entry, History, Record, Rename
 from farfield.labels.label import Change, Label, read_purpose
@@ -31,7 +33,7 @@ from farfield.models.migrations import history_record
 log = logging.getLogger(__name__)
 
 HISTORY, TABLE, CONFLICTS = "label_history.jsonl", "labels_used.csv", "label_conflicts.csv"
-_HISTORY_VERSION, _TABLE_VERSION = 2, 2
+_HISTORY_VERSION, _TABLE_VERSION = 3, 3  # Both gained `asked`, and the table may have `tags`.
 _COLUMNS = ["row", "path", "class", "purpose", "sha256", "group", "entry", "version"]
 
 
@@ -47,7 +49,7 @@ class LabelStore:
 
     def read(self) -> LabelState:
         """The stored labels, with what the user has typed into the table. It writes nothing."""
-        history = History(self._read_history())
+        history = History(_read_history(self.history, self._warn))
         state = LabelState(history, self.labeling)
         state.merge(self._edits(history))
         return state
@@ -97,16 +99,18 @@ class LabelStore:
         """Write labels_used.csv and, if there are conflicts, label_conflicts.csv."""
         if state.history.records:
             _write_labels(folder / TABLE, state)
+        column = state.task.column
         rows = [
             {
                 "path": self.target.names[each.row],
                 "row": each.row,
-                "class": each.name,
-                "stored_class": each.stored.name,
+                column: each.name,
+                f"stored_{column}": each.stored.name,
                 "given_in": os.path.basename(each.source),
                 "entry": each.stored.id,
                 "fingerprint": fingerprint_of(each.stored.sha256, ""),
             }
+            | ({"asked": each.asked} if each.asked else {})
             for each in state.conflicts
         ]
         if rows:
@@ -129,21 +133,6 @@ class LabelStore:
                 stream.truncate(size)
                 raise
 
-    def _read_history(self) -> Iterator[Record]:
-        lines = self.history.read_bytes().splitlines() if self.history.exists() else []
-        for number, line in enumerate(lines, 1):
-            try:
-                stored = json.loads(line)
-                if stored["version"] > _HISTORY_VERSION:
-                    raise LaterVersionError(self.history)
-                fields = history_record(stored)
-                read_purpose(fields.get("purpose", ""), "")
-                yield Rename(**fields) if "old" in fields else Entry(**fields)
-            except LaterVersionError:
-                raise
-            except (ValueError, KeyError, TypeError, AttributeError):
-                self._warn(f"{self.history}, line {number}, is damaged and is passed over")
-
     def _edits(self, history: History) -> list[Change]:
         """What the table says and the history lacks. All of a table of version 1 is that."""
         self._table_is_damaged = False
@@ -160,7 +149,8 @@ class LabelStore:
             return []
 
     def _read_table(self, history: History) -> Iterator[Change]:
-        header, rows = read_rows(self.table, ["class", "purpose", "sha256", "version"], True)
+        column = "tags" if {"tags", "asked"} <= column_names_in(self.table) else "class"
+        header, rows = read_rows(self.table, [column, "purpose", "sha256", "version"], True)
         finder = cache(lambda: RowFinder(self.target))
         for line, cells in rows:
             cell = dict.fromkeys(_COLUMNS, "") | dict(
@@ -172,12 +162,15 @@ class LabelStore:
             if int(version) > _TABLE_VERSION:
                 raise LaterVersionError(self.table)
             name, purpose = cell["class"], read_purpose(cell["purpose"], f"line {line}")
-            if shown := history.last_known([cell["entry"]]):
+            shown, asked = history.last_known([cell["entry"]]), ""
+            if column == "tags":
+                name, asked = self._typed_tags(cell["tags"], cell["asked"], shown, line)
+            if shown:
                 name = KnownClasses([shown.name]).find(name) or name
-                if Label(name, purpose, cell["group"]) == shown.label:
+                if Label(name, purpose, cell["group"], asked) == shown.label:
                     continue
             # The same edit has the same id each time that it is read, so that it counts once.
-            said = [cell[key] for key in _COLUMNS]
+            said = [cell[key] for key in _COLUMNS] + ([name, asked] if column == "tags" else [])
             own_id = cell["entry"] if cell["entry"] and not shown else f"e{fingerprint(said)[:12]}"
             if own_id in history.ids:
                 continue
@@ -195,7 +188,20 @@ class LabelStore:
                 origin=f"{self.table}, line {line}",
                 is_new_class=not shown or name == shown.name,
                 sets_purpose=True,
+                asked=asked,
+                is_whole=bool(asked),
             )
+
+    def _typed_tags(self, tags: str, asked: str, shown: Entry | None, line: int) -> tuple[str, str]:
+        """A row's two cells as texts of tags, however the user has typed them."""
+        if shown and (tags, asked) == (shown.name, shown.asked):
+            return tags, asked
+        known = [*self.labeling.classes, *split_tags(shown.asked if shown else asked)]
+        found = split_cells(f"line {line}", [tags, asked], known, one_each=True)
+        present, looked_for = found[tags], found[asked]
+        return "" if present is None else join_tags(present), join_tags(
+            looked_for
+        ) if looked_for else ""
 
     def _unused_name(self, stem: str) -> Path:
         names = (self.folder / f"{stem}_{number}.csv" for number in count(1))
@@ -211,11 +217,42 @@ class _DamagedTableError(FarfieldError):
     """labels_used.csv can't be read, and there is no history to make it from."""
 
 
+def holds_tags(folder: Path) -> bool:
+    """Whether the labels that a folder stores are sets of tags."""
+    if (folder / HISTORY).exists():
+        history = History(_read_history(folder / HISTORY, log.debug))
+        return any(entry.asked for entry in history.latest.values())
+    with suppress(FarfieldError, OSError):
+        return {"tags", "asked"} <= column_names_in(folder / TABLE)
+    return False
+
+
+def _read_history(file: Path, warn: Callable[[str], object]) -> Iterator[Record]:
+    lines = file.read_bytes().splitlines() if file.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            stored = json.loads(line)
+            if stored["version"] > _HISTORY_VERSION:
+                raise LaterVersionError(file)
+            fields = history_record(stored)
+            read_purpose(fields.get("purpose", ""), "")
+            yield Rename(**fields) if "old" in fields else Entry(**fields)
+        except LaterVersionError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError):
+            warn(f"{file}, line {number}, is damaged and is passed over")
+
+
 def _write_labels(path: Path, state: LabelState) -> None:
     rows = [
-        (e.row, e.path, e.name, e.purpose, e.sha256, e.group, e.id, _TABLE_VERSION)
+        (e.row, e.path, e.name, e.purpose, e.sha256, e.group, e.id, _TABLE_VERSION, e.asked)
         for e in state.history.latest.values()
         if e.name
     ]
-    table = pd.DataFrame(rows, columns=_COLUMNS).astype({"row": "Int64"})
+    table = pd.DataFrame(rows, columns=[*_COLUMNS, "asked"]).astype({"row": "Int64"})
+    # Tags that are being forgotten may belong to a round that had another task.
+    if state.task.asks_each or table["asked"].any():
+        table = table.rename(columns={"class": "tags"})
+    else:
+        table = table.drop(columns="asked")
     write_table(path, table.sort_values("row", kind="stable"))

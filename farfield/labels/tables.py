@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,50 @@ from farfield.datasets.class_names import (
     several_tags,
     spell_classes,
 )
+from farfield.datasets.exports import is_export, open_table
 from farfield.datasets.inputs import Inputs
-from farfield.datasets.listings import read_rows
+from farfield.datasets.listings import Table, column_names, column_names_in, read_rows
 from farfield.datasets.manifest import name_key
+from farfield.datasets.tag_tables import (
+    Record,
+    are_lists_of_tags,
+    mapping_table,
+    read_tags,
+    table_of,
+    united,
+)
+from farfield.datasets.tagged_inputs import implied_tags
 from farfield.labels.finding import RowFinder
 from farfield.labels.label import CHECK, SAMPLE, TRAIN, Change, read_purpose
 from farfield.labels.merging import LabelState
 from farfield.labels.thumbnails import read_fingerprint
+from farfield.tasks.base import Task
+from farfield.tasks.tags import Tags
 
 log = logging.getLogger(__name__)
 
 _MOST_ABSENT = 100_000  # rows beyond the target's samples
 ASKED = "to_label.csv"
-_OWN_COLUMNS = {"row", "path", "class", "purpose", "new class", "group", "version", "origin"}
-Record = dict[str, str]  # a line's cells by their columns, and its `origin`
+_OWN_COLUMNS = {
+    "row",
+    "path",
+    "class",
+    "purpose",
+    "new class",
+    "group",
+    "version",
+    "origin",
+    "asked",
+}
+
+
+def has_tags(given: Any) -> bool:
+    """Whether labels, in any form that `read_changes` takes, show that they are sets of tags."""
+    if isinstance(given, list | tuple):
+        return any(map(has_tags, filter(_is_table, given)))
+    if isinstance(given, Mapping | pd.Series):
+        return are_lists_of_tags(value for _, value in given.items())
+    return implied_tags(given) is not None
 
 
 def read_changes(given: Any, state: LabelState) -> list[Change]:
@@ -37,16 +68,20 @@ def read_changes(given: Any, state: LabelState) -> list[Change]:
     if isinstance(given, list | tuple) and all(map(_is_table, given)):
         return [change for each in given for change in read_changes(each, state)]
     classes, finder, source = state.vocabulary.names, RowFinder(state.target), "Python"
+    task = state.task
     if isinstance(given, str | os.PathLike):
         most = len(state.target) + _MOST_ABSENT
-        records = file_records(file := Path(given).expanduser(), classes, most)
-        source, finder.base = os.path.abspath(file), file.parent
+        records = file_records(file := Path(given).expanduser(), classes, task, most)
+        source, finder.base = os.path.abspath(file), file if file.is_dir() else file.parent
+    elif task.asks_each:
+        records = _tag_records(_table_in_memory(given, state.target), classes)
+        source += ", tag by tag" if any(each["asked"] for each in records) else ""
     else:
         records = _records_in_memory(given, state.target, classes)
-    _refuse_answers_elsewhere(records, state.vocabulary.known)
-    records = [each for each in records if each.get("path") or each.get("row") or each["class"]]
+    _refuse_answers_elsewhere(records, state.vocabulary.known, task.column)
+    records = [each for each in records if each.get("path") or each.get("row") or each[task.column]]
     changes = [
-        _change(record, row, source)
+        _change(record, row, source, task)
         for record, row in zip(records, rows_of(records, finder), strict=True)
     ]
     rows = list(map(state.matcher.row_of, changes))
@@ -65,20 +100,30 @@ def read_changes(given: Any, state: LabelState) -> list[Change]:
         is_passed = place < (answered[-1] if answered else 0) or _is_yes(records[place], "skipped")
         is_skipped = is_passed and change.purpose in (SAMPLE, CHECK) and row not in labeled
         is_withdrawn = not is_worksheet or (row in labeled and labeled[row].source == source)
+        # A table with a column for each tag withdraws nothing: its blank row was not looked at.
+        is_withdrawn = is_withdrawn and not change.asked
         if change.name or change.base or change.id or is_skipped or is_withdrawn:
             key = (change.sha256, change.path) if row is None else row
-            by_sample[key] = _agreed(by_sample.get(key, change), change)
+            by_sample[key] = _agreed(by_sample[key], change, task) if key in by_sample else change
     return list(by_sample.values())
 
 
 def asked_in(folder: Path, state: LabelState) -> dict[int | None, Change]:
     """The lines of a result's to_label.csv, by their rows. None stands for any absent file."""
     file = folder / ASKED
-    records = (
-        file_records(file, state.vocabulary.names) if file.is_file() and file.stat().st_size else []
+    if not file.is_file() or not file.stat().st_size:
+        return {}
+    # The round that wrote it may have had another task.
+    task = (
+        Tags()
+        if "class" not in (names := column_names_in(file)) and "tags" in names
+        else state.task
     )
+    records = file_records(file, state.vocabulary.names, task)
     rows = rows_of(records, RowFinder(state.target, folder)) if records else []
-    changes = [_change(*pair, os.path.abspath(file)) for pair in zip(records, rows, strict=True)]
+    changes = [
+        _change(*pair, os.path.abspath(file), task) for pair in zip(records, rows, strict=True)
+    ]
     return {
         state.matcher.row_of(each): each for each in sorted(changes, key=lambda c: bool(c.name))
     }
@@ -121,7 +166,7 @@ def _content(record: Record) -> tuple[str, str]:
     )
 
 
-def _change(record: Record, row: int | None, source: str) -> Change:
+def _change(record: Record, row: int | None, source: str, task: Task) -> Change:
     (sha256, thumbnail), origin, base = _content(record), record["origin"], None
     if sha256 and "entry" in record:
         base = tuple(record["entry"].split())
@@ -129,7 +174,7 @@ def _change(record: Record, row: int | None, source: str) -> Change:
         base = ()  # to_label.csv asks only for samples that have no label.
     revision = record.get("revision", "").removesuffix(".0")
     return Change(
-        record["class"],
+        record[task.column],
         read_purpose(record["purpose"], origin) if record.get("purpose") else "",
         record.get("group") or None,
         row,
@@ -142,12 +187,16 @@ def _change(record: Record, row: int | None, source: str) -> Change:
         source,
         origin,
         is_new_class=_is_own(record) or _is_yes(record, "new class"),
+        asked=record["asked"] if task.asks_each else "",
     )
 
 
-def _agreed(first: Change, second: Change) -> Change:
+def _agreed(first: Change, second: Change, task: Task) -> Change:
     sample = f"{second.origin}: {second.path or f'row {second.row}'}"
-    if first.name and second.name and name_key(first.name) != name_key(second.name):
+    if first.name and second.name and task.asks_each:
+        name, asked = united(first.name, second.name), united(first.asked, second.asked)
+        second = replace(second, name=name, asked=asked)
+    elif first.name and second.name and name_key(first.name) != name_key(second.name):
         raise several_tags(sample, [first.name, second.name])
     purposes = [each.purpose or TRAIN for each in (first, second)]
     if first.name and second.name and purposes[0] != purposes[1]:
@@ -173,40 +222,81 @@ def _report_gaps(changes: list[Change], rows: list[int | None], finder: RowFinde
         log.warning("the labels hold no class: each of their class cells is empty")
 
 
-def _refuse_answers_elsewhere(records: list[Record], known: KnownClasses) -> None:
+def _refuse_answers_elsewhere(records: list[Record], known: KnownClasses, own: str) -> None:
     """A labeling program hands to_label.csv back with its answers in a column of its own."""
-    if not records or any(record["class"] for record in records):
+    if not records or any(record[own] for record in records):
         return
     for column in records[0].keys() - _OWN_COLUMNS:
         cells = {record[column] for record in records} - {""}
         if cells and all(not cell.isdecimal() for cell in cells) and any(map(known.find, cells)):
             raise FarfieldError(
-                f"labels: the `class` column is empty, but `{column}` holds classes: "
-                f"delete `class`, and rename `{column}` to `class`"
+                f"labels: the `{own}` column is empty, but `{column}` holds classes: "
+                f"delete `{own}`, and rename `{column}` to `{own}`"
             )
 
 
-def file_records(path: Path, classes: Collection[str], most: int | None = None) -> list[Record]:
-    if not path.is_file():
+def file_records(
+    path: Path, classes: Collection[str], task: Task, most: int | None = None
+) -> list[Record]:
+    """Each record has its label under the task's column."""
+    if not path.is_file() and not (path.is_dir() and is_export(path)):
         raise FarfieldError(f"labels: {path} does not exist")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise FarfieldError(f"labels: save {path} as CSV UTF-8")
-    header, rows = read_rows(path, ["class"], allow_empty=True, known=classes)
-    if most is not None and len(rows) > most:
+    if task.asks_each or is_export(path):
+        table = open_table(path)
+    else:
+        header, rows = read_rows(path, ["class"], allow_empty=True, known=classes)
+        table = Table(str(path), header, header, rows)
+    header, rows = table.header, table.rows
+    count = (
+        len(set(table.column(header.index("path"))))
+        if task.asks_each and "path" in header
+        else len(rows)
+    )
+    if most is not None and count > most:
         raise FarfieldError(
             f"{path} has {len(rows):,} rows, past the limit of {_MOST_ABSENT:,} more than the "
             "target has samples: keep only the target's rows"
         )
+    if task.asks_each:
+        return _tag_records(table, classes)
     if not {"path", "row"} & set(header):
         raise FarfieldError(f"{path} needs a `path` column; its columns are {some_of(header)}")
+    if "class" not in header:
+        raise FarfieldError(f"{path} holds tags: pass --tags")
     column = [cells[header.index("class")] for _, cells in rows]
     is_exact = _is_own(header) or "change" in header and "fingerprint" in header
     names = list(map(cell_text, column)) if is_exact else read_classes(path, column, classes)
     return [
         dict(zip(header, map(cell_text, cells), strict=True))
-        | {"class": name, "origin": f"{path}, line {line}"}
+        | {"class": name, "origin": table.origin(line)}
         for (line, cells), name in zip(rows, names, strict=True)
     ]
+
+
+def _tag_records(table: Table, classes: Collection[str]) -> list[Record]:
+    found = read_tags(table, classes)
+    if not found.has_column or not {"path", "row"} & set(table.header):
+        raise FarfieldError(
+            f"{table.where} needs the columns path and tags, or path and a column of 0 and 1 for "
+            f"each tag; its columns are {some_of(table.spelled)}"
+        )
+    return found.records
+
+
+def _table_in_memory(given: Any, target: Inputs) -> Table:
+    if isinstance(given, pd.DataFrame):
+        if {"path", "row"}.isdisjoint(column_names(list(map(str, given.columns)))):
+            # The index names the samples, as that of a Series does.
+            places = _by_place(pd.Series(range(len(given)), given.index), target).index
+            given = given.assign(**{"row" if places.dtype.kind in "iu" else "path": places})
+        return table_of("labels", given.items())
+    if not isinstance(given, Mapping | pd.Series):
+        raise FarfieldError("labels must be a table with path and tags, or a mapping to lists")
+    return mapping_table(
+        "labels", _by_place(given, target) if isinstance(given, pd.Series) else given
+    )
 
 
 def _records_in_memory(given: Any, target: Inputs, classes: Collection[str]) -> list[Record]:

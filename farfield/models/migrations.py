@@ -59,6 +59,8 @@ def history_record(stored: dict[str, Any]) -> dict[str, Any]:
         # It knew a sample by its content and path, and withdrew a label to move or forget it.
         fields["sample"] = f"{fields['sha256']} {fields['path'] or fields['row']}"
         fields["kind"] = "label" if fields["name"] else "forgotten"
+    if stored["version"] < 3 and "old" not in fields:
+        fields["asked"] = ""  # Every label was of one class.
     return fields
 
 

@@ -1,7 +1,7 @@
 """The contract of a task. No other code asks which task it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -17,6 +17,7 @@ class Task(ABC):
 
     name: ClassVar[str]  # as a model's file stores it
     column: ClassVar[str] = "class"  # of labels and answers, in tables
+    asks_each: ClassVar[bool] = False  # whether a label answers for each class, and has `asked`
     sought: ClassVar[tuple[str, ...]] = ()  # rare classes, whose likely members are worth a label
 
     @abstractmethod
@@ -26,6 +27,10 @@ class Task(ABC):
     def names_in(self, label: str) -> list[str]:
         """The classes that a label or an answer names."""
         return [label] if label else []
+
+    def renamed(self, label: str, new_name: Callable[[str], str]) -> str:
+        """The label with each of its classes under the name that `new_name` gives it."""
+        return label and new_name(label)
 
     @abstractmethod
     def classes(self, known: Sequence[str], labels: Sequence[str]) -> list[str]:

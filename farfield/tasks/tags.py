@@ -1,6 +1,6 @@
 """Tags: a sample has any number of classes, and each is decided by itself."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from torch import Tensor
@@ -17,12 +17,16 @@ from farfield.trust.thresholds import Goals, ThresholdFit, Thresholds
 class Tags(Task):
     name = "tags"
     column = "tags"
+    asks_each = True
 
     def read(self, text: str, vocabulary: Vocabulary, origin: str) -> str:
         return join_tags(vocabulary.spell(tag, origin) for tag in split_tags(text))
 
     def names_in(self, label: str) -> list[str]:
         return split_tags(label)
+
+    def renamed(self, label: str, new_name: Callable[[str], str]) -> str:
+        return label and join_tags(map(new_name, split_tags(label)))
 
     def classes(self, known: Sequence[str], labels: Sequence[str]) -> list[str]:
         tags = sorted_names([*known, *(tag for label in set(labels) for tag in split_tags(label))])

@@ -1,0 +1,272 @@
+"""Reading a table of tags: a column that lists them, or a column of 0 and 1 for each tag."""
+
+import logging
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from farfield.core.errors import FarfieldError, some_of
+from farfield.datasets.class_names import KnownClasses, cell_text
+from farfield.datasets.columns import is_bookkeeping
+from farfield.datasets.listings import Table, column_names
+from farfield.datasets.manifest import name_key, sorted_names
+from farfield.datasets.tag_cells import (
+    MEANS_UNKNOWN,
+    is_list,
+    listed_tags,
+    split_cells,
+    tag_speller,
+    tags_text,
+)
+from farfield.datasets.tags import NO_TAGS, join_tags, split_tags
+
+log = logging.getLogger(__name__)
+
+Record = dict[str, str]  # a line's cells by their columns, and its `origin`
+_YES = {"1", "1.0", "1.00", "1,0", "1,00", "true", "yes", "y", "x", "✓", "✔"}
+_NO = {"0", "0.0", "0.00", "0,0", "0,00", "false", "no", "n", "-"}
+_MINUS_ONE = {"-1", "-1.0"}
+_LISTING = re.compile(r"tags|(tag|label) ?\d*|labels")
+_NO_TAG = re.compile(
+    r"tags?|asked|purpose|group|skipped|new class|fingerprint|sha256|version|revision|entry|change"
+    r"|unfamiliar|review|score( .+)?|width|height|batch|total|sum|count|annotator|lead time"
+    r"|(is )?(checked|reviewed|verified|done|label+ed|annotated)|(created|updated) at"
+)
+_SPLITS = {"train", "val", "valid", "validation", "test"}
+# Lines are of one sample only if they agree in these columns.
+_IDENTITY = "path", "sha256", "fingerprint", "change", "purpose"
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """A table's samples. Each record's `tags` is a label's text.
+
+    Its `asked` is empty unless the table says which tags were looked for.
+    """
+
+    records: list[Record]
+    tags: list[str]  # all that the table names, also those that no sample has
+    has_column: bool  # False if the table only lists samples
+
+
+def table_of(where: str, columns: Iterable[tuple[Any, Iterable[Any]]]) -> Table:
+    """A table from the names and values of columns in memory."""
+    named = [(str(name), list(map(tags_text, values))) for name, values in columns]
+    spelled = [name for name, _ in named]
+    rows = [(0, list(cells)) for cells in zip(*(values for _, values in named), strict=True)]
+    return Table(where, column_names(spelled), spelled, rows)
+
+
+def are_lists_of_tags(values: Iterable[Any]) -> bool:
+    """Lists that all have one entry are classes, as a labeling program gives them."""
+    return any(is_list(value) and len(value) != 1 for value in values)
+
+
+def tags_implied(table: Table) -> list[str] | None:
+    """None unless the table holds tags by its own look. Then: those that its header names."""
+    if table.tags is not None:
+        return list(table.tags)
+    if any('labels"' in cell for n in _answer_columns(table) for cell in table.column(n)):
+        return []  # Label Studio's boxes
+    if "class" in table.header:
+        return None
+    if any(re.fullmatch(r"tags|tag ?\d*", name) for name in table.header):
+        return []
+    if _is_label_studio(table):
+        lists = (listed_tags(cell) for n in _answer_columns(table) for cell in table.column(n))
+        return [] if any(len(each or ()) > 1 for each in lists) else None
+    return [table.spelled[n] for n in _marked_columns(table, KnownClasses(()))] or None
+
+
+def read_tags(table: Table, known: Collection[str] = ()) -> Tagged:
+    """One record for each sample, however many lines the table has for it."""
+    listing, settled = _listing_columns(table), KnownClasses(known)
+    named = list(table.tags or ())
+    if not any(cell for n in listing for cell in table.column(n)) and (
+        marked := _marked_columns(table, settled, strict=True)
+    ):
+        used, (labels, asked) = [*listing, *marked], _read_marks(table, marked, known)
+        named = [table.spelled[n] for n in marked]
+    else:
+        if "unfamiliar" in table.header:  # predictions.csv has a score for each tag.
+            named = [name[6:] for name in table.spelled if name.startswith("score_")]
+        used, (labels, asked) = listing, _read_lists(table, listing, named, known)
+    kept = [n for n in range(len(table.header)) if n not in used]
+    samples: dict[object, Record] = {}
+    for place, (line, cells) in enumerate(table.rows):
+        record = {table.header[n]: cell_text(cells[n]) for n in kept}
+        record |= {"tags": labels[place], "asked": asked[place], "origin": table.origin(line)}
+        name = record.get("path") or record.get("row")
+        key = (name, *map(record.get, _IDENTITY)) if name else place
+        if (first := samples.setdefault(key, record)) is not record:
+            first |= {column: united(first[column], record[column]) for column in ("tags", "asked")}
+    texts = {*labels, *asked}
+    spell = tag_speller(table.where, [*(tag for text in texts for tag in split_tags(text)), *known])
+    tags = {*map(spell, named), *(tag for text in texts for tag in split_tags(text))}
+    return Tagged(list(samples.values()), sorted_names(tags - {NO_TAGS}), bool(used))
+
+
+def united(*texts: str) -> str:
+    """The tags of all these labels. It is empty if they all are."""
+    return join_tags(tag for text in texts for tag in split_tags(text)) if any(texts) else ""
+
+
+def _is_label_studio(table: Table) -> bool:
+    return {"annotation id", "annotator"} <= set(table.header)
+
+
+def _answer_columns(table: Table) -> list[int]:
+    """Label Studio names a column after the control that the project's author has named."""
+    if not _is_label_studio(table):
+        return []
+    return [
+        n
+        for n, name in enumerate(table.header)
+        if re.fullmatch(r"class|choices?", name)
+        or _LISTING.fullmatch(name)
+        or any(re.search(r'"(choices|taxonomy|\w*labels)": ?\[', cell) for cell in table.column(n))
+    ]
+
+
+def _listing_columns(table: Table) -> list[int]:
+    """The columns whose cells name tags: `tags`, or `tag1`, `tag2` and so on, or else `class`."""
+    header = table.header
+    choices = [
+        _answer_columns(table),
+        [n for n, name in enumerate(header) if name == "tags"],
+        [
+            n
+            for n, name in enumerate(header)
+            if _LISTING.fullmatch(name)
+            and not (name[-1].isdigit() and {"", *_YES, *_NO}.issuperset(table.column(n)))
+        ],
+        [n for n, name in enumerate(header) if name == "class"],
+    ]
+    filled = (each for each in choices if any(any(table.column(n)) for n in each))
+    return next(filled, next(filter(None, choices), []))
+
+
+def _read_lists(
+    table: Table, columns: list[int], named: list[str], known: Collection[str]
+) -> tuple[list[str], list[str]]:
+    header, count = table.header, len(table.rows)
+    for n in columns:
+        if header[n + 1 : n + 2] == [""] and (spilled := [r for r in table.rows if r[1][n + 1]]):
+            raise FarfieldError(
+                f"{table.origin(spilled[0][0])}: the tags run on into a column that has no name. "
+                "Keep them in one cell, joined by `|`"
+            )
+    answers = [list(map(cell_text, table.column(n))) for n in columns]
+    stated = table.column(header.index("asked")) if "asked" in header else [""] * count
+    stated = list(map(cell_text, stated))
+    cells = [cell for each in (*answers, stated) for cell in each]
+    files = (
+        [cell for cell in table.column(header.index("path")) if cell] if "path" in header else []
+    )
+    is_plural = len(columns) == 1 and name_key(table.spelled[columns[0]]) in ("tags", "labels")
+    for column in {"entry", "fingerprint"}.intersection(header):
+        # Farfield wrote these names, so a comma or a space in one is part of it.
+        signed = zip(stated, table.column(header.index(column)), strict=True)
+        written = {cell for cell, sign in signed if sign}
+        named = [*named, *(tag for cell in written for tag in split_tags(cell))]
+    one_each = not is_plural or len(set(files)) < len(files)
+    tags = split_cells(table.where, cells, [*named, *known], one_each)
+    texts = {cell: "" if each is None else join_tags(each) for cell, each in tags.items()}
+    labels = [united(*(texts[each[row]] for each in answers)) for row in range(count)]
+    # In these tables an empty cell is an answer too.
+    for column in {"annotation id", "unfamiliar"}.intersection(header):
+        done = table.column(header.index(column))
+        labels = [
+            text or (NO_TAGS if cell else "") for text, cell in zip(labels, done, strict=True)
+        ]
+    all_named = ""
+    if table.tags:
+        spell = tag_speller(table.where, [*table.tags, *known])
+        all_named = join_tags(set(map(spell, table.tags)) - {NO_TAGS})
+    return labels, [texts[cell] if tags[cell] else all_named for cell in stated]
+
+
+def _marked_columns(table: Table, known: KnownClasses, strict: bool = False) -> list[int]:
+    """The columns of 0 and 1. If `strict`, a stray value in one is refused."""
+    found, left_out = [], []
+    splits = _SPLITS.intersection(table.header)
+    for n, key in enumerate(table.header):
+        is_known = key not in ("path", "row", "class") and known.find(table.spelled[n]) is not None
+        cells = [cell for cell in map(_mark, table.column(n)) if cell not in MEANS_UNKNOWN]
+        odd = [cell for cell in cells if cell not in _YES | _NO | _MINUS_ONE]
+        is_own = key == "row" or _NO_TAG.fullmatch(key)
+        if not is_known and (is_own or not cells or len(odd) > len(cells) / 4):
+            continue
+        if not is_known and (is_bookkeeping(key) or (key in splits and len(splits) > 1)):
+            left_out += [table.spelled[n]] if key else []
+        elif odd and strict:
+            line, cells = next(row for row in table.rows if _mark(row[1][n]) == odd[0])
+            raise FarfieldError(
+                f"{table.origin(line)}: the column {table.spelled[n]!r} holds {cells[n]!r}. Write "
+                "1 if the sample has that tag, 0 if not, and nothing if nobody has looked"
+            )
+        else:
+            found.append(n)
+    if strict and found and left_out:
+        log.warning(
+            "%s: these columns are not read as tags: %s. If they are, name them with --classes",
+            *(table.where, some_of(left_out)),
+        )
+    return found
+
+
+def _mark(cell: str) -> str:
+    return cell.casefold().removeprefix("'")
+
+
+def _read_marks(
+    table: Table, columns: list[int], known: Collection[str]
+) -> tuple[list[str], list[str]]:
+    """Where no cell says 0, a blank beside a mark means that the tag is absent."""
+    spell = tag_speller(table.where, known)
+    names = [spell(cell_text(table.spelled[n])) for n in columns]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise FarfieldError(f"{table.where} has more than one column for the tag {twice[0]!r}")
+    rows = [[_mark(cells[n]) for n in columns] for _, cells in table.rows]
+    values = {cell for cells in rows for cell in cells}
+    if values & _MINUS_ONE and values & _NO:
+        raise FarfieldError(
+            f"{table.where} has both -1 and 0, and either could mean that a tag is absent. Write "
+            "0 for absent, and leave the cell empty where that is not known"
+        )
+    unknown = MEANS_UNKNOWN - (set() if values & (_NO | _MINUS_ONE) else {""})
+    every = join_tags(set(names) - {NO_TAGS})
+    labels, asked = [], []
+    for cells in rows:
+        said = {name: cell for name, cell in zip(names, cells, strict=True) if cell not in unknown}
+        is_labeled, is_none = any(said.values()), said.pop(NO_TAGS, "") in _YES
+        present = join_tags(name for name, cell in said.items() if cell in _YES)
+        labels.append(present if is_labeled and (said or is_none) else "")
+        asked.append(every if is_none or len(said) in (0, len(names)) else join_tags(said))
+    if "" not in unknown and (blank := labels.count("")):
+        log.warning(
+            "%s: %d rows have no mark, and count as not yet labeled. For a sample that has no "
+            "tags, put a mark in a column `%s`",
+            *(table.where, blank, NO_TAGS),
+        )
+    return labels, asked
+
+
+def frame_has_tags(frame: pd.DataFrame) -> list[str] | None:
+    """As `tags_implied`. A DataFrame with neither `path` nor `row` holds features."""
+    names = column_names(list(map(str, frame.columns)))
+    if "class" in names or not {"path", "row"} & set(names):
+        return None
+    return tags_implied(table_of("", frame.items()))
+
+
+def mapping_table(where: str, labels: Mapping[Any, Any] | pd.Series) -> Table:
+    """The table of a mapping from a path or a row to tags."""
+    pairs = list(labels.items())
+    paths = [key if isinstance(key, str | os.PathLike) else "" for key, _ in pairs]
+    rows = ["" if isinstance(key, str | os.PathLike) else key for key, _ in pairs]
+    return table_of(where, [("path", paths), ("row", rows), ("tag", [tags for _, tags in pairs])])

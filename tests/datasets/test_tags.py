@@ -1,0 +1,267 @@
+"""Tags as users keep them, in a source and in a target."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from farfield import FarfieldError
+from farfield.adaptation.config import AdaptConfig
+from farfield.adaptation.domains import Domains
+from farfield.datasets.tag_cells import split_cells
+from tests.support import noise_images
+
+FILES = ["a.png", "b.png", "c.png", "d.png"]
+EXPECTED = ["cat;dog", "dog", "none", "bird;cat"]
+LISTS = [["cat", "dog"], ["dog"], [], ["cat", "bird"]]
+FEATURES = np.eye(4)
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "images").mkdir()
+    for name, pixels in zip(FILES, noise_images(4), strict=True):
+        for folder in (tmp_path, tmp_path / "images"):
+            Image.fromarray(np.asarray(pixels)).save(folder / name)
+    return tmp_path
+
+
+def opened(source, target="images", **settings):
+    return Domains.open(AdaptConfig(source, target, **settings))
+
+
+def table(home, header, *cells):
+    rows = [f"{name},{cell}" for name, cell in zip(FILES, cells, strict=False)]
+    (home / "table.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    return "table.csv"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("path,tags", "cat;dog", "dog", "none", "cat; bird"),
+        ("File Name,Tags", "cat|DOG", "dog", "-", "cat | bird|"),
+        ("path,tags", '"cat, dog"', "dog", "None", '"cat,bird"'),
+        ("path,tags", "\"['cat', 'dog']\"", "['dog']", "[]", "['cat' 'bird']"),
+        ("path,tags", '"[""cat"", ""dog""]"', "[dog]", "[]", "\"{'cat', 'bird'}\""),
+        ("path,tag1,tag2", "cat,dog", "dog,", "none,", "cat,bird"),
+        ("path,cat,dog,bird", "1,1,0", "0,1,0", "0,0,0", "1.0,0,1"),
+        ("path,cat,dog,bird", "1,1,-1", "-1,1,-1", "-1,-1,-1", "1,-1,1"),
+        ("path,cat,dog,bird,none", "x,X,,", ",x,,", ",,,x", "x,,x,"),
+        (
+            "path,id,cat,dog,bird,is_valid,note",
+            *("0,yes,yes,no,1,", "1,no,yes,no,0,y", "2,FALSE,FALSE,FALSE,0,", "3,TRUE,no,Y,0,"),
+        ),
+    ],
+)
+def test_each_form_of_a_table_gives_the_same_tags(home, lines):
+    domains = opened(table(home, *lines))
+    assert domains.tags and [name.lower() for name in domains.classes] == ["bird", "cat", "dog"]
+    assert [label.lower() for label in domains.source.classes] == EXPECTED
+    assert {asked.lower() for asked in domains.source.asked} == {"bird;cat;dog"}
+
+
+def test_several_rows_for_a_file_are_one_sample(home):
+    rows = "a.png,traffic light\nb.png,car\na.png,car\na.png,car\nc.png,none"
+    (home / "table.csv").write_text(f"path,label\n{rows}")
+    with pytest.raises(FarfieldError, match="several labels.*--tags"):
+        opened("table.csv")
+    assert opened("table.csv", tags=True).source.classes == ["car;traffic light", "car", "none"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "known", "expected"),
+    [
+        (["cat dog", "dog", "cat"], [], ["cat;dog", "dog", "cat"]),
+        (["a b", "b c", "a c d", "d b"], [], ["a;b", "b;c", "a;c;d", "b;d"]),
+        (["traffic light;car", "stop sign"], [], ["car;traffic light", "stop sign"]),
+        (["traffic light;", "car"], [], ["traffic light", "car"]),
+        (["car traffic light", "car"], ["traffic light"], ["car;traffic light", "car"]),
+        (['"bolt, rusty;nut"', "nut"], [], ["bolt, rusty;nut", "nut"]),
+        (['"bolt, rusty"', "nut"], ["bolt, rusty"], ["bolt, rusty", "nut"]),
+        (["a;b", '"b,a"'], [], ["a;b", "a;b"]),
+        (["1;2", "2.0", "7"], ["007"], ["1;2", "2", "007"]),
+    ],
+)
+def test_the_separator_is_decided_for_the_whole_table(home, cells, known, expected):
+    assert opened(table(home, "path,tags", *cells), classes=known).source.classes == expected
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (("path,tags", "traffic light", "car"), "'traffic light' could be one tag or several"),
+        (("path,tags", "car traffic light", "traffic light bus", "bus car"), "could be one tag"),
+        (("path,tags", "cat,dog", "dog"), "line 2.*separates both the columns and the tags"),
+        (("path,tags,", "cat,dog", "dog,"), "line 2: the tags run on"),
+        (("path,cat,dog", "1,0", "0,1", "1,1", "0,2"), "line 5: the column 'dog' holds '2'"),
+        (("path,cat,dog", "1,0", "-1,1"), "both -1 and 0"),
+        (("path,cat,Cat", "1,0", "0,1"), "more than one column"),
+        (("path,tags", "\"['a;b']\"", "c"), "can't hold `;`"),
+    ],
+)
+def test_what_is_ambiguous_is_refused_with_its_cause(home, lines, message):
+    with pytest.raises(FarfieldError, match=message):
+        opened(table(home, *lines))
+
+
+@given(
+    st.lists(st.sets(st.sampled_from(["a", "b c", "d-e", "ö"]), min_size=1), min_size=1),
+    st.sampled_from([";", "; ", "|", ",", ", ", " "]),
+)
+def test_known_tags_come_back_whatever_joins_them(sets, separator):
+    cells = [separator.join(sorted(tags)) for tags in sets]
+    found = split_cells("table", cells, ["a", "b c", "d-e", "ö"])
+    assert [set(found[cell]) for cell in cells] == sets
+
+
+def test_an_empty_cell_is_not_labeled_and_a_blank_beside_zeros_is_not_asked(home, caplog):
+    assert opened(table(home, "path,tags", "cat", "", "none")).source.names == ["a.png", "c.png"]
+    assert "write `none`" in caplog.text
+    domains = opened(table(home, "path,cat,dog,fox", "1,,0", ",,", "0,1,0"))
+    assert domains.classes == ["cat", "dog", "fox"]
+    assert domains.source.classes == ["cat", "dog"]
+    assert domains.source.asked == ["cat;fox", "cat;dog;fox"]
+
+
+def test_a_table_of_classes_with_other_columns_stays_one(home):
+    source = table(home, "path,class,tags,flash", "cat,old;dark,1", "dog,new,0")
+    assert (opened(source).tags, opened(source).classes) == (False, ["cat", "dog"])
+    assert opened(source, tags=True).classes == ["dark", "new", "old"]
+    (home / "target.csv").write_text("path,flash\na.png,1\nb.png,0")
+    assert not opened(source, "target.csv").tags
+
+
+def test_each_source_is_asked_for_its_own_tags(home):
+    for folder, files in {"Cat": FILES[:2], "fox": FILES[1:3]}.items():
+        (home / "sorted" / folder).mkdir(parents=True)
+        for name in files:
+            shutil.copy(name, home / "sorted" / folder)
+    (home / "table.csv").write_text("path,tags\nd.png,cat;dog")
+    domains = opened(["sorted", "table.csv"], classes=["owl"])
+    assert domains.classes == ["Cat", "dog", "fox", "owl"]
+    assert domains.source.classes == ["Cat", "Cat;fox", "fox", "Cat;dog"]
+    assert domains.source.asked == [*["Cat;fox"] * 3, "Cat;dog"]
+
+
+def test_a_targets_table_holds_labels(home):
+    domains = opened(None, table(home, "path,tags", "cat;dog", "", "none"))
+    assert (domains.tags, domains.classes) == (True, ["cat", "dog"])
+    assert domains.target.classes == ["cat;dog", "", "none"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        LISTS,
+        list(map(set, LISTS)),
+        tuple(map(tuple, LISTS)),
+        pd.Series([np.array(each) for each in LISTS]),
+        np.array([[1, 1, 0], [0, 1, 0], [0, 0, 0], [1, 0, 1]]),
+        pd.DataFrame({"dog": [1, 1, 0, 0], "cat": [1, 0, 0, 1], "bird": [False] * 3 + [True]}),
+    ],
+)
+def test_lists_and_matrices_in_python(labels):
+    domains = opened((FEATURES, labels), FEATURES, classes=["cat", "dog", "bird"])
+    assert domains.tags and domains.source.classes == EXPECTED
+
+
+def test_a_data_frame_of_lists_and_none(home):
+    domains = opened(pd.DataFrame({"path": FILES, "tags": [*LISTS[:3], None]}))
+    assert domains.source.classes == EXPECTED[:3]
+    assert not opened((FEATURES, [["a"], ["b"], ["a"], ["b"]]), FEATURES).tags
+
+
+def exports(home):
+    """The same four samples as each labeling program writes them."""
+    names = ["cat", "dog", "bird", "fox"]
+    coco = {
+        "images": [{"id": n, "file_name": name} for n, name in enumerate(FILES)],
+        "categories": [
+            {"id": 9, "name": "pets", "supercategory": "none"},
+            *({"id": n, "name": name, "supercategory": "pets"} for n, name in enumerate(names)),
+        ],
+        "annotations": [
+            {"image_id": n, "category_id": names.index(tag), "bbox": [0, 0, 1, 1]}
+            for n, tags in enumerate(LISTS)
+            for tag in tags * 2
+        ],
+    }
+    uploads = [f"/data/upload/3/5e0c91a{n}-{name}" for n, name in enumerate(FILES)]
+    boxes = [[{"x": 1.5, "rectanglelabels": [tag]} for tag in tags] for tags in LISTS]
+    choices = [[{"choices": tags}] if tags else [] for tags in LISTS]
+    files = {"coco.json": coco}
+    for kind, values in {"boxes": boxes, "choices": choices}.items():
+        skipped = {"was_cancelled": True, "result": []}
+        files[f"{kind}.json"] = [
+            {
+                "data": {"image": file},
+                "annotations": [{"result": [{"value": value} for value in own]}, skipped],
+                "predictions": [{"result": [{"value": {"choices": ["owl"]}}]}],
+            }
+            for file, own in zip(uploads, values, strict=True)
+        ]
+        cells = boxes if kind == "boxes" else [{"choices": LISTS[0]}, "dog", [], choices[3][0]]
+        tasks = [
+            {"image": file, "id": n, "annotator": 1, "annotation_id": n + 1, "lead_time": 1.5}
+            | ({"animals": cell} if cell else {})
+            for n, (file, cell) in enumerate(zip(uploads, cells, strict=True))
+        ]
+        files[f"{kind}_min.json"] = tasks
+        frame = pd.DataFrame(tasks)
+        frame["animals"] = [c if c == "dog" else json.dumps(c) if c else "" for c in cells]
+        frame.to_csv(home / f"{kind}.csv", index=False)
+    for name, content in files.items():
+        (home / name).write_text(json.dumps(content))
+    for folder, listing in {"yolo": "data.yaml", "darknet": "classes.txt"}.items():
+        shutil.copytree(home / "images", home / folder / "images/train")
+        (home / folder / "labels/train").mkdir(parents=True)
+        text = f"names: {names}" if folder == "yolo" else "\n".join(names)
+        (home / folder / listing).write_text(text)
+        for file, tags in zip(FILES, LISTS, strict=True):
+            lines = "".join(f"{names.index(tag)} 0.5 0.5 0.1 0.1\n" for tag in tags)
+            (home / folder / "labels/train" / file).with_suffix(".txt").write_text(lines)
+
+
+WITH_CATEGORIES = ["coco.json", "yolo", "yolo/data.yaml", "darknet"]
+EXPORTS = WITH_CATEGORIES + [
+    f"{kind}{ending}" for kind in ("boxes", "choices") for ending in (".json", "_min.json", ".csv")
+]
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_a_labeling_programs_export(home, name):
+    exports(home)
+    for file in FILES:
+        (home / file).unlink()
+    domains = opened(name)
+    assert domains.tags and domains.source.classes == EXPECTED
+    assert domains.classes == ["bird", "cat", "dog", *["fox"] * (name in WITH_CATEGORIES)]
+    assert [file.name for file in domains.source.items if file.is_file()] == FILES
+
+
+def test_label_studios_single_choices_are_classes(home):
+    tasks = [{"image": "a.png", "choice": "cat"}, {"image": "b.png", "choice": "dog"}]
+    (home / "export.json").write_text(json.dumps(tasks))
+    domains = opened("export.json")
+    assert (domains.tags, domains.source.classes) == (False, ["cat", "dog"])
+
+
+@pytest.mark.parametrize("text", ["{", "3", '{"images": []}', '[{"data": {"text": "a"}}]'])
+def test_a_json_file_that_is_no_export_is_named(home, text):
+    (home / "other.json").write_text(text)
+    with pytest.raises(FarfieldError, match="other.json can't be read as an export"):
+        opened("other.json")
+
+
+def test_a_yolo_class_without_a_name_is_named(home):
+    exports(home)
+    (home / "yolo/labels/train/b.txt").write_text("7 0.5 0.5 0.1 0.1")
+    with pytest.raises(FarfieldError, match="b.txt, line 1: '7' is not the number of a class"):
+        opened("yolo")

@@ -145,7 +145,7 @@ def _yolo(path: Path) -> Table:
     root = path if path.is_dir() else path.parent
     if not (folders := _image_folders(root)):
         raise ValueError("there are no folders images/ and labels/ beside it")
-    names = _yolo_names(path)
+    names = yolo_names(path)
     samples: list[tuple[str, list[str] | None]] = []
     for folder in folders:
         for file in sorted(map(Path, walk(folder))):
@@ -156,7 +156,7 @@ def _yolo(path: Path) -> Table:
     return _table(path, samples, list(names.values()))
 
 
-def _yolo_names(path: Path) -> dict[int, str]:
+def yolo_names(path: Path) -> dict[int, str]:
     """Each class's name by its number. It is empty if no file names them."""
     files = [path]
     if path.is_dir():

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from yaml import YAMLError
 
 from farfield.core.errors import FarfieldError
-from farfield.datasets.exports import is_export, open_table
+from farfield.datasets.exports import is_export, open_table, yolo_names
 from farfield.datasets.inputs import Inputs, exported_inputs, listed_inputs, open_inputs
 from farfield.datasets.listings import column_names_in
 from farfield.datasets.manifest import sorted_names
@@ -26,7 +27,9 @@ def implied_tags(given: Any, base: Path = Path()) -> list[str] | None:
         return frame_has_tags(given)
     if path := _table_path(given, base):
         names: set[str] = set()
-        with suppress(FarfieldError, OSError):  # The reader names any fault.
+        with suppress(ValueError, OSError, YAMLError):  # The reader names any fault.
+            if path.is_dir() and (declared := yolo_names(path)):
+                return list(declared.values())
             names = set() if is_export(path) else column_names_in(path)
             if "class" not in names or "annotation id" in names:
                 return tags_implied(open_table(path))

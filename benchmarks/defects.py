@@ -1,6 +1,7 @@
 """Small defects: `farfield adapt --normal`, beside a plain script and anomalib's PatchCore.
 
-python -m benchmarks.defects DATA [--methods farfield script patchcore] [--sets ...] [--draws 3]
+python -m benchmarks.defects DATA [--methods farfield small script patchcore] [--sets ...]
+    [--draws 3]
 
 DATA holds defects/<set>/<good or a kind>/ and defects_masks/<set>/. A draw takes 32 good and 8
 defective images, and the rest is the target. A method's time is that of its first run on a set, so
@@ -11,6 +12,7 @@ import argparse
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,7 @@ from sklearn.metrics import roc_auc_score
 
 import farfield
 from benchmarks.markdown import markdown
+from farfield.adaptation.distilling import SMALL_BACKBONE
 from farfield.core.files import user_cache
 from farfield.core.seeding import random_stream
 from farfield.features.choosing import DEFAULT_BACKBONES
@@ -43,11 +46,12 @@ class Found:
     map_of: Callable[[int], np.ndarray] | None = None  # a grid over that target image
 
 
-def ours(good: list[Path], defects: list[Path], target: list[Path]) -> Found:
+def ours(
+    good: list[Path], defects: list[Path], target: list[Path], backbone: str | None = None
+) -> Found:
     source = good + defects
-    result = farfield.adapt(
-        (source, [file.parent.name for file in source]), target, normal="good", false_alarms=ALLOWED
-    )
+    labeled = source, [file.parent.name for file in source]
+    result = farfield.adapt(labeled, target, normal="good", false_alarms=ALLOWED, backbone=backbone)
     model, table = result.assessment.fitted.model, result.predictions
 
     def map_of(place: int) -> np.ndarray:
@@ -131,7 +135,13 @@ def patchcore(good: list[Path], defects: list[Path], target: list[Path]) -> Foun
     return Found(torch.cat([each.pred_score for each in outputs]).numpy(), None, maps.__getitem__)
 
 
-METHODS = {"farfield": ours, "script": script, "patchcore": patchcore}
+small = partial(ours, backbone=SMALL_BACKBONE)  # the round that `farfield distill` runs
+METHODS: dict[str, Callable[..., Found]] = {
+    "farfield": ours,
+    "small": small,
+    "script": script,
+    "patchcore": patchcore,
+}
 
 
 def is_hit(grid: np.ndarray, mask_file: Path) -> bool:

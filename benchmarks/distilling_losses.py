@@ -4,6 +4,7 @@ python -m benchmarks.distilling_losses DATA
 """
 
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -74,7 +75,11 @@ VARIANTS: dict[str, dict[str, Any]] = {  # what each replaces in `distilling`
 
 
 def distilled(trial: Trial, variant: str) -> FeatureModel:
-    with patch.multiple(distilling, **VARIANTS[variant]):
+    """It has a cache of its own, so that no variant resumes from another's checkpoint."""
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        patch.multiple(distilling, user_cache=lambda: Path(cache), **VARIANTS[variant]),
+    ):
         return distilling.distill(trial.result.assessment, trial.result.config).model
 
 

@@ -14,8 +14,8 @@ from farfield.core.errors import FarfieldError, needing_memory
 from farfield.core.files import atomic
 
 # 2 added the checksum and the hub's names for weights, 3 made all models one kind of file,
-# and 4 added the preprocessor.
-FORMAT_VERSION = 4
+# 4 added the preprocessor, and 5 the overlap of a CNN's patches.
+FORMAT_VERSION = 5
 Arrays = dict[str, np.ndarray]
 
 

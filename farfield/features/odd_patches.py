@@ -134,13 +134,13 @@ class OddPatches(Featurizer):
         arrays, description = pack_encoder(self.encoder)
         arrays |= with_prefix("space", asdict(self.space)) | with_prefix("bank", asdict(self.bank))
         own = {"preprocessor": asdict(self.preprocessor), "usual_size": self.tokenizer.usual_size}
-        return arrays, description | own
+        return arrays, description | own | {"overlap": self.tokenizer.overlap}
 
     @classmethod
     def unpack(cls, encoder: Encoder, arrays: Arrays, stored: dict[str, Any]) -> "OddPatches":
         preprocessor = Preprocessor.restore(stored["preprocessor"])
         return cls(
-            Tokenizer(encoder, preprocessor, tuple(stored["usual_size"])),
+            Tokenizer(encoder, preprocessor, tuple(stored["usual_size"]), stored["overlap"]),
             PatchSpace(**under_prefix("space", arrays)),
             PatchBank(**under_prefix("bank", arrays)),
         )

@@ -31,6 +31,7 @@ class Tokenizer:
     encoder: Encoder
     preprocessor: Preprocessor = Preprocessor()
     usual_size: tuple[int, int] = (224, 224)  # the height and width that set the number of patches
+    overlap: int = 0  # of a CNN's patches, in cells of its finer map
 
     @classmethod
     def fit(
@@ -61,7 +62,7 @@ class Tokenizer:
         return pixels
 
     def network(self, lean: bool = False) -> PatchNetwork:
-        return PatchNetwork(self.encoder, self.preprocessor.groups, lean)
+        return PatchNetwork(self.encoder, self.preprocessor.groups, lean, self.overlap)
 
     def file_for(self, pixels: np.ndarray, device: torch.device, cache: Path) -> Path:
         return cache / "patches" / f"{fingerprint(self._key, device.type, pixels)}.safetensors"
@@ -84,4 +85,4 @@ class Tokenizer:
     @cached_property
     def _key(self) -> str:
         backbone = picture_reader(self.encoder, CPU).key(self.encoder, CPU)
-        return fingerprint(backbone, Path(patches.__file__))
+        return fingerprint(backbone, Path(patches.__file__), self.overlap)

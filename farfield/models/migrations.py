@@ -36,10 +36,16 @@ def _from_format_3(arrays: Arrays, stored: dict[str, Any]) -> Stored:
     return arrays, stored | {"preprocessor": {"legacy": True}}
 
 
+def _from_format_4(arrays: Arrays, stored: dict[str, Any]) -> Stored:
+    """Before format 5 a CNN's patches overlapped, and the banks hold such patches."""
+    return arrays, stored | {"overlap": 1}
+
+
 _STEPS: dict[int, Callable[[Arrays, dict[str, Any]], Stored]] = {
     1: _from_format_1,
     2: _from_format_2,
     3: _from_format_3,
+    4: _from_format_4,
 }
 MODEL_KINDS = ("feature_model", "clip_model", "image_model", "clip_feature_model")
 

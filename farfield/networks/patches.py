@@ -78,9 +78,12 @@ class PatchNetwork(nn.Module):
     Each group of three bands adds its own depths.
     """
 
-    def __init__(self, encoder: Encoder, groups: list[tuple[int, ...]], lean: bool) -> None:
+    def __init__(
+        self, encoder: Encoder, groups: list[tuple[int, ...]], lean: bool, overlap: int = 0
+    ) -> None:
         """The `lean` form is quicker on a CPU, but can't be exported."""
         super().__init__()
+        self.overlap = overlap
         self.encoder, self.groups, self.side = encoder, groups, patch_side(encoder)
         self.lean = lean_form(encoder) if lean and encoder.architecture.name == "dinov2" else None
 
@@ -91,7 +94,7 @@ class PatchNetwork(nn.Module):
         if self.encoder.architecture.name == "hog":
             return _histograms(images)
         if _is_cnn(self.encoder):
-            return _pooled_maps(self.encoder, images)
+            return _pooled_maps(self.encoder, images, self.overlap)
         height, width = (length // _tiles(length // self.side) for length in images.shape[2:])
         rows = [
             torch.cat([self._tokens(tile) for tile in strip.split(width, 3)], 2)
@@ -113,12 +116,16 @@ class PatchNetwork(nn.Module):
         return tokens.unflatten(1, (tile.shape[2] // self.side, -1))
 
 
-def _pooled_maps(encoder: Encoder, images: Tensor) -> Tensor:
-    """Two of a CNN's maps, each averaged around the patches as in PatchCore, at unit length."""
+def _pooled_maps(encoder: Encoder, images: Tensor, overlap: int) -> Tensor:
+    """Two of a CNN's maps, at unit length.
+
+    The coarse one is averaged around each patch, as in PatchCore. The fine one is averaged over
+    the patch and `overlap` cells around it, each of which dilutes a small defect.
+    """
     maps = encoder.backbone.forward_intermediates(  # type: ignore[operator]
         encoder.backbone_inputs(images), _stages(encoder), stop_early=True, intermediates_only=True
     )
-    fine = F.avg_pool2d(maps[0], 4, 2, 1, count_include_pad=False)
+    fine = F.avg_pool2d(maps[0], 2 + 2 * overlap, 2, overlap, count_include_pad=False)
     coarse = F.avg_pool2d(maps[1], 3, 1, 1, count_include_pad=False)
     fine = F.pad(fine, (0, 0, 0, 0, 0, coarse.shape[1] - fine.shape[1]))
     return F.normalize(torch.stack([fine, coarse], 1), dim=2).flatten(3).movedim(3, 1)

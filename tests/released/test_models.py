@@ -82,3 +82,12 @@ def test_damaged_sizes_are_found_before_anything_is_built(tmp_path, key):
     save_file(load_file(file), tmp_path / "m", {"farfield": header})
     with pytest.raises(farfield.FarfieldError, match="m is damaged"):
         farfield.load(tmp_path / "m")
+
+
+def test_a_bank_of_format_4_keeps_its_overlapping_patches_also_when_saved_again(tmp_path):
+    """Release 1abcf20 distilled it, with a tiny ResNet, from 8f0728e's `labeled/ok`."""
+    file = Path(__file__).with_name("1abcf20") / "images_small_bank.safetensors"
+    farfield.load(file).save(tmp_path / "again")
+    for each in (file, tmp_path / "again"):
+        found = farfield.load(each).predict(THIRD / "new")["score_normal"]
+        assert np.allclose(found, pd.read_csv(file.with_suffix(".csv"))["score_normal"], atol=0.02)

@@ -93,6 +93,18 @@ def test_a_table_that_excel_holds_is_named_and_the_next_try_works(windows, monke
     assert contents("result")["predictions.csv"] != before["predictions.csv"]
 
 
+def test_excel_is_told_the_encoding_of_the_table_to_fill_in(windows):
+    shutil.copytree(DATA / "new", "Łódź")
+    main(command := [*ADAPT[:2], "Łódź", *ADAPT[3:]])
+    text = (asked := Path("result/to_label.csv")).read_text("utf-8")
+    assert text.startswith("\ufeffrow,") and "Łódź" in text
+    pd.read_csv(asked)[:1].assign(**{"class": "ok"}).to_csv(
+        asked, index=False, encoding="utf-8-sig"
+    )
+    main([*command, "--labels", str(asked)])
+    assert pd.read_csv("result/labels_used.csv")["class"].tolist() == ["ok"]
+
+
 def test_a_folder_with_a_file_in_use_stays_whole(windows, monkeypatch):
     monkeypatch.setattr(files, "_PAUSES", ())
     for name in "abc":

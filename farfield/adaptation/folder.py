@@ -28,7 +28,7 @@ from farfield.adaptation.summary import conflict_sentences, sentences
 from farfield.core.errors import FarfieldError, some_of
 from farfield.core.files import make_folder, together, write_text
 from farfield.core.storage import read_description
-from farfield.core.tables import write_table
+from farfield.core.tables import write_table, write_worksheet
 from farfield.labels.label import Change, Label
 from farfield.labels.merging import Labeling, LabelState
 from farfield.labels.store import CONFLICTS, HISTORY, TABLE, LabelStore, holds_tags
@@ -126,7 +126,7 @@ class ResultFolder:
             with together(self.path) as new:
                 result.model.save(new / MODEL)
                 write_table(new / PREDICTIONS, found.predictions.reset_index())
-                write_table(
+                write_worksheet(
                     new / ASKED, asked.assign(**{state.task.column: "", "fingerprint": cells})
                 )
                 write_text(new / PAGE, page)

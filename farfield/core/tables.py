@@ -47,6 +47,12 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     write_text(path, to_csv(table))
 
 
+def write_worksheet(path: Path, table: pd.DataFrame) -> None:
+    """A table to fill in. Excel takes it for UTF-8 only if it starts with a byte order mark."""
+    text = to_csv(table)
+    write_text(path, text if text.isascii() else f"\ufeff{text}")
+
+
 def read_table(path: Path) -> pd.DataFrame:
     """Read what `write_table` wrote. Names such as `007` or `NA` stay text."""
     try:

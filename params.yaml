@@ -106,6 +106,7 @@ deploy:  # `farfield adapt` as a stage
   accuracy: null  # how often the answers that are not marked `review` must be right
   normal: null  # the class that has no defects, or a folder of its images
   false_alarms: null  # the share of normal images that may be given another class; null is 0.05
+  tags: false  # true if an image may have several classes
   distill: false  # true, or a backbone's name: also make a small model, in models/deploy/small
 
 compute:

@@ -190,6 +190,7 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
     add("--classes", metavar="NAMES", help="such as cat,dog, or a table of class and description")
     add("--normal", metavar="GOOD", help="the class that has no defects, or a folder of its images")
     add("--false-alarms", metavar="SHARE", help="of the normal images, at most; default: 0.05")
+    add("--tags", action="store_const", const=True, help="an image may have several classes")
     add("--teacher", help="a table of your classifier's scores, or its name or folder")
     add("--weights", metavar="FILE", help="weights for the architecture that --backbone names")
     add("--shares", help="the target's class shares: even, source, or such as ok=0.9,cracked=0.1")

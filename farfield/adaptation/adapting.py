@@ -39,6 +39,7 @@ def adapt(
     weights: Weights = None,
     normal: Any = None,
     false_alarms: float | str | None = None,
+    tags: bool = False,
 ) -> Adaptation:
     """Make a classifier for a target domain from a labeled source, and any target labels.
 
@@ -87,6 +88,9 @@ def adapt(
         taken for normal.
     false_alarms : float, optional
         The share of normal samples that may be given another class. The default is 0.05.
+    tags : bool
+        A sample has any number of classes. Labels are then lists, or a table's column `tags`,
+        joined by `;`. Such labels need no flag.
 
     Returns
     -------
@@ -100,7 +104,7 @@ def adapt(
     >>> result.predictions["class"][:4].tolist()
     ['cat', 'dog', 'cat', 'dog']
     """
-    config = AdaptConfig.of(locals())
+    config = AdaptConfig.of(locals() | {"tags": tags or None})
     folder = ResultFolder(Path(earlier).expanduser()) if earlier else None
     return run_round(config, labels, folder)
 

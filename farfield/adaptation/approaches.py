@@ -10,20 +10,24 @@ from farfield.adaptation.banking import Banking
 from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
 from farfield.adaptation.fitting import chosen_method
+from farfield.core.errors import FarfieldError
 from farfield.features.choosing import featurizer_for
 from farfield.features.featurizer import Featurizer
 from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.methods.inspection.nearest_patch import NearestPatch
+from farfield.methods.tagging.regression import TagRegression
 from farfield.networks.patches import has_patches
 from farfield.tasks.base import Task
 from farfield.tasks.inspection import Inspection
 from farfield.tasks.single_label import SingleLabel
+from farfield.tasks.tags import Tags
 
 log = logging.getLogger(__name__)
 
 
 def approach_for(config: AdaptConfig, domains: Domains) -> "Approach":
-    return Inspecting(config, domains) if domains.normal else Approach(config, domains)
+    kind = Tagging if domains.tags else Inspecting if domains.normal else Approach
+    return kind(config, domains)
 
 
 class Approach:
@@ -51,6 +55,16 @@ class Approach:
         backbone, weights = map(self.config.located, (self.config.backbone, self.config.weights))
         inputs, kind = self.domains.everything, self.domains.kind
         return featurizer_for(inputs, kind, backbone, all_views, weights)
+
+
+class Tagging(Approach):
+    """Giving each sample any number of tags."""
+
+    def __init__(self, config: AdaptConfig, domains: Domains) -> None:
+        super().__init__(config, domains)
+        if not config.uses_auto or domains.normal or config.shares is not None:
+            raise FarfieldError("tags have a method of their own, and take no --normal or --shares")
+        self.task, self.method = Tags(), TagRegression()
 
 
 class Inspecting(Approach):

@@ -10,7 +10,8 @@ import torch
 
 from farfield.adaptation.domains import Domains
 from farfield.adaptation.fitting import Fitted
-from farfield.labels.label import CHECK, SAMPLE, TRAIN, Labels
+from farfield.datasets.tags import SEPARATOR
+from farfield.labels.label import CHECK, SAMPLE, TRAIN, Label, Labels
 from farfield.shallow.neighbours import nearest
 from farfield.trust.accuracy import Accuracy, arrival_weights, unlike_share
 
@@ -41,9 +42,15 @@ class Assessment:
         self.predictions = fitted.model.answers(fitted.data.samples.views, rows)
         self.predictions.insert(0, "path", [domains.target.names[row] for row in rows])
         self.predictions.index = pd.Index(rows, name="row")
+        self.task = fitted.model.task
+        self.answers = self.predictions[self.task.column]
         self.skipped = rows[list(fitted.draw.skipped)].tolist()
-        records = [(row, e.name, e.purpose, groups[row]) for row, e in labels.items() if e.name]
-        table = pd.DataFrame(records, columns=["row", "class", "purpose", "group"])
+        records = [
+            (row, each.name, self._asked(each), each.purpose, groups[row])
+            for row, each in labels.items()
+            if each.name
+        ]
+        table = pd.DataFrame(records, columns=["row", "class", "asked", "purpose", "group"])
         self.table = self._with_answers(
             table[table["row"].isin(self.predictions.index)].set_index("row")
         )
@@ -59,6 +66,10 @@ class Assessment:
                 self.counted["right"], self.skipped, self.skipped, self.uncovered
             )
 
+    def _asked(self, label: Label) -> str:
+        """A tag that a label gives was looked for, whatever the label says of that."""
+        return label.asked and f"{label.asked}{SEPARATOR}{label.name}"
+
     def _with_answers(self, table: pd.DataFrame) -> pd.DataFrame:
         held = self.fitted.held_out
         columns = [f"score_{name}" for name in self.classes]
@@ -67,17 +78,16 @@ class Assessment:
         scores = np.r_[
             np.nextafter(held.values, 0), self.predictions.loc[checks, columns].to_numpy()
         ]
-        chosen = self.fitted.model.chosen(scores)
-        rows, places = pd.Index(np.r_[held.rows, checks].astype(int)), np.arange(len(scores))
-        own = pd.Index(self.classes).get_indexer(pd.Index(table.loc[rows, "class"]))
+        stated, rows = self.fitted.model.stated(scores), np.r_[held.rows, checks].astype(int)
+        labels, asked = (table.loc[rows, column].to_numpy(object) for column in ("class", "asked"))
         answers = {
-            "predicted": np.array(self.classes)[chosen],
-            "score": scores[places, chosen],
-            "own_score": np.where(own >= 0, scores[places, own], 0),
+            "predicted": self.task.as_labels(stated[self.task.column], asked),
+            "score": stated["score"],
+            "own_score": self.task.label_scores(scores, labels, asked, self.classes),
         }
         table = table.join(pd.DataFrame(answers, rows)).fillna({"predicted": ""})
         said, labels = (table[column].to_numpy(str) for column in ("predicted", "class"))
-        return table.assign(right=self.fitted.model.task.is_right(said, labels))
+        return table.assign(right=self.task.is_right(said, labels))
 
     def _seen(self) -> pd.Series:
         """Whether the model has learned from a sample's group, though its label was held out."""
@@ -116,7 +126,7 @@ class Assessment:
 
     def are(self, classes: pd.Series, name: str) -> pd.Series:
         """Which of these labels or answers count for this class."""
-        return pd.Series(self.fitted.model.task.members(classes.to_numpy(str), name), classes.index)
+        return pd.Series(self.task.members(classes.to_numpy(object), name), classes.index)
 
     def recall(self, name: str) -> Accuracy | None:
         given, others = self._skipped_by_answer(name)
@@ -131,18 +141,21 @@ class Assessment:
     def false_alarms(self, name: str) -> Accuracy | None:
         """The share of the other classes' samples that are given this class."""
         given, others = self._skipped_by_answer(name)
-        rest = self.counted[~self.are(self.counted["class"], name)]
+        rest = self.counted[self._covers(name) & ~self.are(self.counted["class"], name)]
         return self._share(self.are(rest["predicted"], name), others, given)
 
     def missed(self, name: str) -> Accuracy | None:
         """The share of this class among the samples that are given another."""
         _, others = self._skipped_by_answer(name)
-        passed = self.counted[~self.are(self.counted["predicted"], name)]
+        passed = self.counted[self._covers(name) & ~self.are(self.counted["predicted"], name)]
         return self._share(self.are(passed["class"], name), others, others, self.uncovered)
+
+    def _covers(self, name: str) -> np.ndarray:
+        return self.task.covers(self.counted["asked"].to_numpy(object), name)
 
     def _skipped_by_answer(self, name: str) -> tuple[list[int], list[int]]:
         """The skipped rows that are given this class, and the other skipped rows."""
-        is_given = self.are(self.predictions.loc[self.skipped, "class"], name)
+        is_given = self.are(self.answers.loc[self.skipped], name)
         return is_given.index[is_given].tolist(), is_given.index[~is_given].tolist()
 
     def _share(
@@ -171,7 +184,7 @@ class Assessment:
     @property
     def contested(self) -> int:
         """How many samples reach the thresholds of several classes."""
-        if not (thresholds := self.fitted.model.thresholds):
+        if self.task.asks_each or not (thresholds := self.fitted.model.thresholds):
             return 0
         scores = self.predictions[[f"score_{name}" for name in self.classes]].to_numpy()
         return int(thresholds.contested(torch.tensor(scores)).sum())
@@ -186,7 +199,7 @@ class Assessment:
     @cached_property
     def per_class(self) -> pd.DataFrame:
         counted, rows = self.counted, []
-        for name in dict.fromkeys([*self.classes, *counted["class"]]):
+        for name in dict.fromkeys([*self.classes, *self.named_in(counted["class"])]):
             row: dict[str, object] = {
                 "class": name,
                 "labels": int(self.are(counted["class"], name).sum()),
@@ -198,12 +211,23 @@ class Assessment:
                 values = (found.value, found.low, found.high) if found else (np.nan,) * 3
                 row |= dict(zip((figure, f"{figure}_low", f"{figure}_high"), values, strict=True))
             rows.append(row)
-        return pd.DataFrame(rows)
+        table, thresholds = pd.DataFrame(rows), self.fitted.model.tag_thresholds
+        return table.assign(threshold=pd.Series(thresholds)) if thresholds else table
+
+    def named_in(self, labels: pd.Series) -> list[str]:
+        """The classes that these labels name, each once."""
+        return list(
+            dict.fromkeys(n for label in labels.unique() for n in self.task.names_in(label))
+        )
+
+    @cached_property
+    def counts(self) -> pd.Series:
+        """How many of the target's samples are given each class."""
+        return self.task.counts(self.answers, self.classes)
 
     @property
     def confusion(self) -> pd.DataFrame:
-        counts = pd.crosstab(self.counted["class"], self.counted["predicted"])
-        return counts.reindex(index=self.per_class["class"], columns=self.classes, fill_value=0)
+        return self.task.confusion(self.counted, self.per_class["class"].tolist(), self.classes)
 
     @property
     def largest_class(self) -> tuple[str, float] | None:
@@ -234,7 +258,9 @@ class Assessment:
         wrong = wrong.sort_values("own_score", kind="stable")
         found = wrong[["class", "purpose", "predicted", "score"]].reset_index()
         found.insert(1, "path", [self.domains.target.names[row] for row in wrong.index])
-        doubted = (wrong["own_score"] < _DOUBT) & wrong["class"].isin(self.classes)
+        doubted = (wrong["own_score"] < _DOUBT) & np.array(
+            [{*self.task.names_in(label)} <= {*self.classes} for label in wrong["class"]], bool
+        )
         return found.assign(
             doubted=doubted.to_numpy(), nearest=self._nearest(wrong.index.to_numpy())
         )

@@ -11,7 +11,7 @@ from farfield.tasks.inspection import ANOMALOUS
 
 
 def flagged(found: Assessment) -> str:
-    count = found.are(found.predictions["class"], ANOMALOUS).sum()
+    count = found.are(found.answers, ANOMALOUS).sum()
     return f"{count:,} of {len(found.predictions):,} {noun_of(found)} are flagged as defective."
 
 
@@ -29,8 +29,8 @@ def findings(found: Assessment) -> Iterator[str]:
 
 
 def _answers(found: Assessment) -> Iterator[str]:
-    counts = found.predictions["class"].value_counts()
-    listed = ", ".join(f"{name} {counts.get(name, 0):,}" for name in found.classes)
+    counts = found.counts
+    listed = ", ".join(f"{name} {counts[name]:,}" for name in found.classes)
     yield f"{flagged(found)} Its answers: {listed}."
 
 
@@ -79,7 +79,7 @@ def _promise(found: Assessment) -> Iterator[str]:
             f"At most {limit} of the good {noun} are flagged, as {count:,} held-out good {noun}"
             f"{whose} show. That holds on average, for {noun} that are made like those."
         )
-    is_flagged = found.are(found.predictions["class"], ANOMALOUS)
+    is_flagged = found.are(found.answers, ANOMALOUS)
     if (
         is_flagged.mean() > max(0.5, 2 * share)
         and not calibration.is_shifted

@@ -29,7 +29,7 @@ from farfield.networks.imitation import Imitation, Lessons, ridge_head, schedule
 from farfield.networks.patches import has_patches
 from farfield.networks.training import Runtime, train
 from farfield.shallow.neighbours import at_most, at_most_each
-from farfield.trust.calibration import HeldOut, fit_temperature
+from farfield.trust.calibration import HeldOut
 from farfield.trust.drift import FEWEST_FILES, Reference
 from farfield.trust.familiarity import Familiarity
 
@@ -105,7 +105,7 @@ def _imitated(
     head, held = _last_layer(large, reserve, places, views[MAIN][data.rows])
     own = replace(data, samples=Features(views[MAIN]))
     model = FeatureModel.of(featurizer, head, own.samples, data.classes, {})
-    model.device = device
+    model.device, model.task = device, large.task
 
     unseen = data.rows[reserve.unseen & data.is_target]
     compared = np.setdiff1d(unseen, large.table.index)
@@ -156,7 +156,8 @@ def _lessons(
     for place, row in enumerate(progress(rows, "reading")):
         pixels[place] = small.preprocessor.read(pictures[row], size)
     scores = taught_scores(large, ~reserve.trains)[places]
-    return Lessons(pixels, scores, taught_features(data, rows), data.is_target[places])
+    features = taught_features(data, rows)
+    return Lessons(pixels, scores, features, data.is_target[places], large.task.asks_each)
 
 
 def _train(encoder: Encoder, lessons: Lessons, seed: int, device: torch.device) -> None:
@@ -205,7 +206,7 @@ def _last_layer(
         own = held[folds == fold]
         logits[folds == fold] = without(np.isin(groups, groups[own])).logits(features[own])
     is_random = np.isin(held, data.random_labels)
-    return without(reserve.unseen), HeldOut(data.rows[held], data.labels[held], logits, is_random)
+    return without(reserve.unseen), HeldOut(data.rows[held], data.truth(held), logits, is_random)
 
 
 def _calibrated(
@@ -218,10 +219,12 @@ def _calibrated(
     if model.temperature is None:  # With so few labels, the large model's scores stand in.
         rows = unlabeled if len(unlabeled) else data.rows[data.is_target]
         scores = large.fitted.model.scores(large.fitted.data.samples.views, rows)
-        model.temperature = fit_temperature(model.head.scores(data.samples, rows), scores)
+        model.temperature = task.fitted_temperature(model.head.scores(data.samples, rows), scores)
     held = replace(held, values=task.scores(torch.tensor(held.values / model.temperature)).numpy())
     skipped = model.scores(views, np.array(large.skipped)) if large.skipped else None
-    fit = task.thresholds(replace(held.pick(is_new), skipped=skipped), data.classes, goals)
+    some = model.scores(views, at_most(data.rows[data.is_target], _MOST_TARGET, data.seed))
+    evidence = replace(held.pick(is_new), skipped=skipped, of_target=some)
+    fit = task.thresholds(evidence, data.classes, goals)
     model.thresholds = fit.thresholds
     return replace(large.fitted, model=model, data=data, held_out=held, threshold_fit=fit)
 
@@ -232,6 +235,5 @@ def _reference(
     """Chosen labels are no fair sample of the target, so they count only if too few others do."""
     chosen = large.table.index[~large.table["counted"]]
     fair = np.setdiff1d(untrained, chosen)
-    answers = model.chosen(model.scores(views, large.predictions.index.to_numpy()))
-    shares = np.bincount(answers, minlength=len(model.classes)) / len(answers)
+    shares = model.shares(model.scores(views, large.predictions.index.to_numpy()))
     return Reference.of(views, fair if len(fair) >= FEWEST_FILES else untrained, shares)

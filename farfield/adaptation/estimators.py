@@ -1,10 +1,12 @@
 """`adapt` and `embed` as scikit-learn's estimators."""
 
 import os
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
@@ -17,6 +19,7 @@ from farfield.datasets.inputs import open_inputs
 from farfield.datasets.kinds import kind_of
 from farfield.datasets.manifest import name_key
 from farfield.datasets.preprocessor import Preprocessor
+from farfield.datasets.tags import NO_TAGS, SEPARATOR, join_tags, tag_matrix
 from farfield.features.choosing import embed_through
 
 
@@ -65,14 +68,40 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """`sample_domain` is negative for the target's rows, where -1 in `y` means no label.
 
-        Without it, all rows are the source.
+        Without it, all rows are the source. For tags, `y` has a column of 1 and 0 for each, and -1
+        means unknown. A DataFrame's columns name them.
         """
         if y is None:
             raise FarfieldError("this estimator requires y to be passed, but the target y is None")
-        X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
+        X, given = self._checked(X, reset=True), y
+        y = np.asarray(y.toarray() if issparse(y) else y)
+        has_tags = y.ndim == 2 and y.shape[1] > 1
+        y = y if has_tags else column_or_1d(given, warn=True)
         in_target = np.zeros(len(X), bool) if sample_domain is None else np.ravel(sample_domain) < 0
         if not len(X) == len(y) == len(in_target):
             raise FarfieldError("X, y and sample_domain have inconsistent numbers of samples")
+        self._tag_type = y.dtype if has_tags else None
+        table = (
+            self._tags(y, getattr(given, "columns", None))
+            if has_tags
+            else self._classes(y, in_target)
+        )
+        source = None
+        if not in_target.all():
+            own = table[~in_target]
+            source = replace(open_inputs(X[~in_target]), classes=list(own.iloc[:, 0]))
+            source = replace(source, asked=list(own["asked"])) if has_tags else source
+        # With no target, the source stands in for it, and there is no shift to undo.
+        target, labels = X[in_target] if in_target.any() else X, table[in_target]
+        labels = labels.assign(row=range(len(labels)))[labels.iloc[:, 0] != ""]
+        self.adaptation_ = adapt(
+            source, target, labels, self.method, self.backbone, self.seed,
+            new_classes=self._names(), device=self.device, tags=has_tags,
+            shares=self._renamed(self.shares), recall=self._renamed(self.recall),
+        )  # fmt: skip
+        return self
+
+    def _classes(self, y: np.ndarray, in_target: np.ndarray) -> pd.DataFrame:
         known = ~(in_target & np.isin(list(map(cell_text, y)), ["-1", "-1.0", ""]))
         labels = np.array(y[known].tolist()) if y.dtype == object and not known.all() else y[known]
         check_classification_targets(labels)
@@ -81,24 +110,32 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
             raise FarfieldError("two or more classes are needed, and y has only one class")
         names = np.full(len(y), "", object)
         names[known] = np.array(self._names())[np.searchsorted(self.classes_, labels)]
-        source = (X[~in_target], names[~in_target]) if not in_target.all() else None
-        # With no target, the source stands in for it, and there is no shift to undo.
-        target, given = (X[in_target], names[in_target]) if in_target.any() else (X, names[:0])
-        self.adaptation_ = adapt(
-            source, target, {row: name for row, name in enumerate(given) if name}, self.method,
-            self.backbone, self.seed, new_classes=self._names(), device=self.device,
-            shares=self._renamed(self.shares), recall=self._renamed(self.recall),
-        )  # fmt: skip
-        return self
+        return pd.DataFrame({"class": names})
+
+    def _tags(self, y: np.ndarray, columns: pd.Index | None) -> pd.DataFrame:
+        if not (np.isin(y, (-1, 0, 1)) | pd.isna(y)).all():
+            raise FarfieldError("a 2-D y has a column for each tag, with 1, 0, or -1 for unknown")
+        self.classes_ = np.arange(y.shape[1]) if columns is None else np.array(columns)
+        names, known = np.array(self._names()), np.isin(y, (0, 1))
+        tags = [join_tags(names[row == 1]) for row in y]
+        asked = [join_tags(names[row]) for row in known]
+        return pd.DataFrame({"tags": np.where(known.any(1), tags, ""), "asked": asked})
 
     def predict(self, X: Any, sample_domain: Any = None) -> np.ndarray:
         """The classes of samples of the target. `sample_domain` is taken for skada's sake."""
-        said = self._answers(X)["class"]
-        return self.classes_[pd.Index(self._names()).get_indexer(pd.Index(said))]
+        answers = self._answers(X)
+        if self._tag_type is not None:
+            return tag_matrix(answers["tags"], self._names()).astype(self._tag_type)
+        return self.classes_[pd.Index(self._names()).get_indexer(pd.Index(answers["class"]))]
 
     def predict_proba(self, X: Any, sample_domain: Any = None) -> np.ndarray:
         answers = self._answers(X)
         return answers[[f"score_{name}" for name in self._names()]].to_numpy()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _answers(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
@@ -116,6 +153,8 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
         """A name for each class that no rule for tables' cells can change, such as that for -1."""
         texts = [str(name) for name in self.classes_]
         plain = all(text[:1].isalpha() and class_name(text) == text for text in texts)
+        if self._tag_type is not None:
+            plain &= not any(SEPARATOR in text or name_key(text) == NO_TAGS for text in texts)
         if plain and len(set(map(name_key, texts))) == len(texts):
             return texts
         return list(map(str, range(len(texts))))

@@ -106,7 +106,7 @@ class Fitter:
 
         rows = seen.rows[places]
         held = HeldOut(
-            rows, seen.labels[places], logits, np.isin(rows, data.rows[data.random_labels])
+            rows, seen.truth(places), logits, np.isin(rows, data.rows[data.random_labels])
         )
         # A model knows the copies of source samples, whether or not their labels are held out.
         is_new = ~np.isin(self.groups[rows], self.groups[len(self.domains.target) :])
@@ -114,22 +114,19 @@ class Fitter:
         temperature = self.task.temperature(held.pick(is_new)) or usual
         model.task, model.temperature = self.task, temperature
         held = replace(held, values=self.task.scores(torch.tensor(logits / temperature)).numpy())
-        evidence = replace(held.pick(is_new), skipped=self._skipped_scores(model, data))
+        target = data.rows[data.is_target]
+        some = model.scores(data.samples.views, at_most(target, 2000, data.seed))
+        skipped = self._skipped_scores(model, data)
+        evidence = replace(held.pick(is_new), skipped=skipped, of_target=some)
         threshold_fit = self.task.thresholds(evidence, data.classes, self.goals)
         model.thresholds, model.familiarity = threshold_fit.thresholds, Familiarity.fit(data)
-        model.device, model.reference = runtime_of(data).device, _reference(model, data)
+        model.device = runtime_of(data).device
+        model.reference = Reference.of(data.samples.whole_views, target, model.shares(some))
         return Fitted(model, data, method, held, threshold_fit, self.draw)
 
     def _skipped_scores(self, model: FeatureModel, data: TrainingSet) -> np.ndarray | None:
         rows = data.rows[data.is_target][list(self.draw.skipped)]
         return model.scores(data.samples.views, rows) if len(rows) else None
-
-
-def _reference(model: FeatureModel, data: TrainingSet) -> Reference:
-    target = data.rows[data.is_target]
-    some = model.chosen(model.scores(data.samples.views, at_most(target, 2000, data.seed)))
-    shares = np.bincount(some, minlength=len(data.classes)) / len(some)
-    return Reference.of(data.samples.whole_views, target, shares)
 
 
 def _thinned(data: TrainingSet, most_source: int, most_unlabeled: int) -> TrainingSet:

@@ -3,9 +3,9 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
-import pandas as pd
 
 from farfield.adaptation.approaches import approach_for
 from farfield.adaptation.assessment import Assessment
@@ -91,7 +91,8 @@ class Learner:
             "calibrated": assessment.calibrated,
             "seed": self.seed,
         }
-        own = [*(self.config.new_classes or ()), *(e.name for e in assessment.in_folders.values())]
+        in_folders = (self.task.names_in(each.name) for each in assessment.in_folders.values())
+        own = [*(self.config.new_classes or ()), *chain.from_iterable(in_folders)]
         record = RoundRecord.of(replace(self.config, new_classes=list(dict.fromkeys(own))))
         return Adaptation(assessment, self.labeling, record, self.config)
 
@@ -151,16 +152,23 @@ class Learner:
         rows, is_target = self.described.rows, self.described.rows < len(domains.target)
         if not self.method.reads_views:  # These methods know only the classes that have labels.
             classes, shares = sorted_names(names[rows]), None
-        numbers = pd.Index(classes).get_indexer(pd.Index(names[rows]))  # -1 for no class
+        numbers, tags = self.task.encode(names[rows], self._asked(labels)[rows], classes)
         if self._unlabeled is None or self._unlabeled.classes != classes:
             self._unlabeled = TrainingSet(
                 self.described.samples, classes, rows, np.where(is_target, -1, numbers), is_target,
-                seed=self.seed, shares=shares, prelearned=Lazy(partial(self._prelearned, classes)),
+                seed=self.seed, shares=shares, tags=tags,
+                prelearned=Lazy(partial(self._prelearned, classes)),
             )  # fmt: skip
         data = self._unlabeled.relabeled(numbers)
-        data.is_random = np.zeros(len(rows), bool)
+        data.tags, data.is_random = tags, np.zeros(len(rows), bool)
         data.is_random[is_target] = self._draw(labels).trains_at_random
         return data
+
+    def _asked(self, labels: Labels) -> np.ndarray:
+        target, source = self.domains.target, self.domains.source
+        asked = np.array([""] * len(target) + (source.asked or [""] * len(source)), object)
+        asked[list(labels)] = [label.asked for label in labels.values()]
+        return asked
 
     def _draw(self, labels: Labels) -> Draw:
         rows = self.described.rows
@@ -172,7 +180,8 @@ class Learner:
         heads: list[Head] = [by_name] if by_name else []
         if teacher := self.domains.teacher:
             of_source = np.full((len(self.domains.source), len(classes)), np.nan)
-            heads.insert(0, KnownScores(np.r_[teacher.of_classes(classes), of_source]))
+            of_target = teacher.of_classes(classes, self.task.asks_each)
+            heads.insert(0, KnownScores(np.r_[of_target, of_source]))
         return heads
 
     def _groups(self, labels: Labels, classes: int) -> np.ndarray:

@@ -32,7 +32,8 @@ class Adaptation:
         A row for each target sample, in order: `row`, `path`, `class`, its `score`, `unfamiliar`
         and `score_<class>`. `unfamiliar` runs from 0 to 1, and above 0.5 the sample resembles no
         known class. With an accuracy or several recalls, `review` marks what a person must see.
-        These are the model's answers, also where a label was given.
+        These are the model's answers, also where a label was given. With tags, `tags` stands in
+        place of `class`, and `score` is the chance that all of them are right.
     model : Model
     method, reason : str
         The method that ran, and why.
@@ -43,7 +44,8 @@ class Adaptation:
         The interval allows for any answer to the random samples that were skipped.
     per_class, confusion : pandas.DataFrame
         From the same labels: each class's recall and precision with their intervals, and the
-        counts of true classes (rows) by predicted ones (columns).
+        counts of true classes (rows) by predicted ones (columns). With tags, `per_class` adds each
+        one's `threshold`, and `confusion` counts `found`, `missed` and `false_alarms`.
     mistakes : pandas.DataFrame
         The labels that a model without them gets wrong. `doubted` marks those that may be slips,
         and `nearest` numbers the nearest labeled samples: the target's rows, then the source's.
@@ -108,12 +110,12 @@ class Adaptation:
 
     @property
     def mistakes(self) -> pd.DataFrame:
-        return self.assessment.mistakes
+        return self.assessment.mistakes.rename(columns={"class": self.model.task.column})
 
     @property
     def class_shares(self) -> dict[str, float]:
-        shares = self.assessment.predictions["class"].value_counts(normalize=True)
-        return {name: float(shares.get(name, 0)) for name in self.model.classes}
+        counts = self.assessment.counts.items()
+        return {str(name): count / len(self.predictions) for name, count in counts}
 
     @cached_property
     def summary(self) -> list[str]:

@@ -56,7 +56,7 @@ class SideBySide:
 
     def _answers(self, found: Assessment) -> pd.Series:
         labeled = found.table["predicted"].loc[self.distilled.small.counted.index]
-        return pd.concat([found.predictions["class"].loc[self.distilled.compared], labeled])
+        return pd.concat([found.answers.loc[self.distilled.compared], labeled])
 
     def _verdict(self) -> list[str]:
         (large, small), same, said = self._both, self.agreement, []

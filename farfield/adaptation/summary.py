@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from farfield.adaptation import defects
+from farfield.adaptation import defects, tag_summary
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.wording import (
     as_count,
@@ -23,6 +24,7 @@ from farfield.labels.merging import Conflict
 from farfield.shallow.views import ViewProbe
 from farfield.tasks.inspection import Inspection
 from farfield.tasks.single_label import SingleLabel
+from farfield.tasks.tags import Tags
 from farfield.trust.suspects import suspect_groups
 from farfield.trust.thresholds import NEVER, labels_needed
 
@@ -79,7 +81,13 @@ def _telling(found: Assessment) -> Telling:
             (*defects.OPENING, _unlearned),
             (_doubts, _unfamiliar),
         ),
-    }[found.fitted.model.task.name]
+        Tags.name: Telling(
+            tag_summary.tagged,
+            tag_summary.findings,
+            (_made_of, _unlearned, tag_summary.answers, tag_summary.findings),
+            (*tag_summary.WARNINGS, _doubts, _unfamiliar),
+        ),
+    }[found.task.name]
 
 
 def conflict_sentences(conflicts: Sequence[Conflict]) -> list[str]:
@@ -139,7 +147,7 @@ def advice(found: Assessment, anything_left: bool) -> str:
         return "Next, look at the labels that the model doubts, under Mistakes, or go on labeling."
     if _reviews_all(found):
         return "Go on labeling until some answers need no review, or ask for a lower accuracy."
-    if fit.thresholds and not found.skipped:
+    if (fit.goals.recall or fit.goals.accuracy) and not found.skipped:
         return "You can stop: each goal has its labels. More would leave less to check by hand."
     if accuracy.high - accuracy.low <= _NARROW:
         return "You can stop: the accuracy is known to within 10 points. More labels may raise it."
@@ -177,18 +185,20 @@ def _teachers(found: Assessment) -> list[str]:
 def _made_of(found: Assessment) -> Iterator[str]:
     source, taught = found.domains.source, ", ".join(_teachers(found))
     labels = with_count(int((found.table["purpose"] != CHECK).sum()), "target label")
-    yield (
-        f"The model sorts {len(found.predictions):,} {noun_of(found)} into {len(found.classes)} "
-        f"classes. It learned from {' and '.join(filter(None, [taught, labels]))}."
-    )
+    samples, count = f"{len(found.predictions):,} {noun_of(found)}", len(found.classes)
+    job = f"sorts {samples} into {count} classes"
+    if found.task.asks_each:
+        job = f"checks {samples} for {with_count(count, 'tag')}"
+    yield f"The model {job}. It learned from {' and '.join(filter(None, [taught, labels]))}."
     if cause := nothing_learned(found):
         yield f"Its answers mean nothing until you label some samples: {cause}."
-    if len(source) and (added := sorted(set(found.classes) - set(source.classes))):
+    known = found.named_in(pd.Series(source.classes))
+    if len(source) and (added := sorted(set(found.classes) - set(known))):
         yield f"Only the target has these classes: {', '.join(added)}."
 
 
 def _unlearned(found: Assessment) -> Iterator[str]:
-    if unlearned := sorted(set(found.table["class"]) - set(found.classes)):
+    if unlearned := sorted(set(found.named_in(found.table["class"])) - set(found.classes)):
         yield (
             f"Only check labels have these classes, so the model can't give them: "
             f"{', '.join(unlearned)}. Label some that train."
@@ -287,8 +297,9 @@ def _recall_goals(found: Assessment) -> Iterator[str]:
     fit = found.fitted.threshold_fit
     for name, share in fit.goals.recall.items():
         assert fit.thresholds is not None
-        least = min(0.5, fit.thresholds.claims[found.classes.index(name)])
-        if name in found.fitted.model.task.sought:  # It is whatever the first class is not.
+        least = fit.thresholds.claims[found.classes.index(name)]
+        least = least if found.task.asks_each else min(0.5, least)
+        if name in found.task.sought:  # It is whatever the first class is not.
             least = 1 - fit.thresholds.passes
         if missing := fit.missing.get(name):
             yield (

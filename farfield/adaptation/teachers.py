@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logit
 from torch import nn
 
 from farfield.core.errors import FarfieldError, some_of
@@ -37,11 +37,21 @@ _LEAST_SCORE = 1e-6  # so that a rounded or a hard 0 has a logarithm
 @dataclass(frozen=True)
 class Teacher:
     classes: list[str]
-    log_scores: np.ndarray  # (target samples, classes), with NaN for an unreadable one
+    outputs: np.ndarray  # (target samples, classes), with NaN for an unreadable one
+    are_logits: bool  # or else probabilities
 
-    def of_classes(self, classes: Sequence[str]) -> np.ndarray:
-        """A class that it does not know gets each sample's lowest score."""
-        padded = np.c_[self.log_scores, self.log_scores.min(1)]
+    def of_classes(self, classes: Sequence[str], overlapping: bool = False) -> np.ndarray:
+        """Log-probabilities. A class that it does not know gets each sample's lowest.
+
+        For `overlapping` classes they are log-odds, and NaN for one that it does not know.
+        """
+        values = self.outputs.clip(-1e6 if self.are_logits else _LEAST_SCORE)
+        if overlapping:
+            values = values if self.are_logits else logit(values.clip(max=1 - _LEAST_SCORE))
+            padded = np.c_[values, np.full(len(values), np.nan)]
+        else:
+            values = log_softmax(values if self.are_logits else np.log(values), axis=1)
+            padded = np.c_[values, values.min(1)].clip(np.log(_LEAST_SCORE))
         return padded[:, pd.Index(self.classes).get_indexer(pd.Index(classes))]
 
 
@@ -55,16 +65,15 @@ def open_teacher(given: Any, target: Inputs, classes: Sequence[str], device: str
         )
     if np.isposinf(values).any() or np.isnan(values).any(1).sum() != np.isnan(values).all(1).sum():
         raise FarfieldError("teacher: some of its scores are not finite numbers")
-    if np.nanmin(values) >= 0 and np.nanmax(values) <= 1 + 1e-3:
-        values = np.log(values.clip(_LEAST_SCORE))
-    elif np.nanmin(values) >= 0 and np.allclose(np.nanmedian(values.sum(1)), 100, atol=1):
-        values = np.log((values / 100).clip(_LEAST_SCORE))
+    if np.nanmin(values) >= 0 and np.allclose(np.nanmedian(values.sum(1)), 100, atol=1):
+        values, are_logits = values / 100, False
+    else:
+        are_logits = not (np.nanmin(values) >= 0 and np.nanmax(values) <= 1 + 1e-3)
     in_order = list(classes) if len(classes) == values.shape[1] else []
     columns = _name_columns(names or in_order or list(map(str, range(values.shape[1]))), classes)
     if lacking := [name for name in classes if name not in columns]:
         log.warning("teacher: it has no scores of %s, and never answers so", some_of(lacking))
-    values = values[:, list(columns.values())].clip(-1e6)
-    return Teacher(list(columns), log_softmax(values, axis=1).clip(np.log(_LEAST_SCORE)))
+    return Teacher(list(columns), values[:, list(columns.values())], are_logits)
 
 
 def _name_columns(names: list[str], classes: Sequence[str]) -> dict[str, int]:

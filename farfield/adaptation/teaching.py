@@ -13,10 +13,12 @@ from farfield.core.seeding import random_stream
 from farfield.datasets.training_set import UNLABELED, TrainingSet
 from farfield.labels.label import CHECK
 from farfield.methods.bases.few_shot import fit_head
+from farfield.networks.imitation import SHARPNESS
 
 _MOST_HELD_LABELS = 300
 _UNSEEN_SHARE, _FEWEST_UNSEEN, _MOST_UNSEEN = 0.1, 30, 300
 _SHARPER = 2  # The small model learns the large one's answers more than its doubts.
+_SURE = 5.0  # log-odds
 _AXES = 64
 
 
@@ -73,10 +75,18 @@ def taught_scores(large: Assessment, hidden: np.ndarray) -> np.ndarray:
         logits = fit_head(fitted.method, data.relabeled(labels)).scores(data.samples, data.rows)
     else:
         logits = np.log(fitted.model.scores(data.samples.views, data.rows).clip(1e-9))
+    if data.tags is not None:
+        return _taught_odds(logits, data.relabeled(labels).truth(np.arange(len(labels))))
     scores = torch.tensor(_SHARPER * logits).softmax(1).numpy()
     known = labels != UNLABELED
     scores[known] = np.eye(len(data.classes))[labels[known]]
     return scores
+
+
+def _taught_odds(logits: np.ndarray, tags: np.ndarray) -> np.ndarray:
+    """Each tag's log-odds, on the scale of the small model's outputs. A label is a sure answer."""
+    odds = np.where(np.isnan(tags), logits.clip(-_SURE, _SURE), (2 * tags - 1) * _SURE)
+    return odds / SHARPNESS
 
 
 def taught_features(data: TrainingSet, rows: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ def outcome(found: Assessment, figure: Accuracy, things: str, verb: str) -> str:
 
 
 def misses(found: Assessment, name: str) -> str:
-    passed = int((~found.are(found.predictions["class"], name)).sum())
+    passed = int((~found.are(found.answers, name)).sum())
     if not passed or not (share := found.missed(name)):
         return ""
     among = f"among the {passed:,} that it passes as something else"

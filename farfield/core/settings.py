@@ -306,6 +306,7 @@ class Deploy(Section):
     accuracy: Share | None = None
     normal: str | None = None
     false_alarms: Share | None = None
+    tags: bool = False
     distill: bool | str | None = False
 
 

@@ -126,6 +126,8 @@ class TrainingSet:
     shares: np.ndarray | None = None
     is_random: np.ndarray | None = None
     groups: np.ndarray | None = None  # by row of `samples`: a number that near copies share
+    # With tags: (n, classes) of 1, 0, or NaN for unknown. `labels` then only groups the samples.
+    tags: np.ndarray | None = None
     prelearned: Callable[[], Sequence[Head]] = tuple  # gives classifiers that needed no label
     _work: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)
     _label_free_work: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)
@@ -167,7 +169,14 @@ class TrainingSet:
 
     def pick(self, places: np.ndarray) -> "TrainingSet":
         chosen = {name: getattr(self, name)[places] for name in ("rows", "labels", "is_target")}
-        return replace(self, **chosen, is_random=None)
+        tags = None if self.tags is None else self.tags[places]
+        return replace(self, **chosen, is_random=None, tags=tags)
+
+    def truth(self, places: np.ndarray) -> np.ndarray:
+        """These samples' `labels` or, if there are any, their `tags`."""
+        if self.tags is None:
+            return self.labels[places]
+        return np.where(self.labels[places, None] == UNLABELED, np.nan, self.tags[places])
 
     @property
     def features(self) -> np.ndarray:

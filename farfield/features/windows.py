@@ -24,6 +24,7 @@ class WindowScorer:
     device: Any
     # From local features and the backbone's feature (or an empty one) to scores and `unfamiliar`.
     classify: Callable[["ClipFeatures", np.ndarray], tuple[np.ndarray, float]]
+    thresholds: Sequence[float] = ()  # of each tag, if events may overlap
 
     @contextmanager
     def side_by_side(self) -> Iterator[int]:

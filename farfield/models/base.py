@@ -20,6 +20,8 @@ from farfield.features.windows import WindowScorer
 from farfield.models.extras import Extras, check_has_images
 from farfield.models.maps import at_size
 from farfield.models.predictor import Batch, Predictor
+from farfield.tasks.base import Task
+from farfield.tasks.single_label import SingleLabel
 
 PathName = str | PathLike[str]
 Columns = dict[str, np.ndarray]
@@ -97,6 +99,7 @@ class Model(ABC):
     kind: str
     classes: list[str]
     about: dict[str, Any]
+    task: Task = SingleLabel()
     _predictor: Predictor | None = None
 
     @abstractmethod
@@ -206,6 +209,7 @@ class Model(ABC):
         pandas.DataFrame
             A row for each file: `path`, `class`, its `score`, and `score_<class>` for each class.
             A model from `adapt` adds `unfamiliar`, and `review` for an accuracy or several recalls.
+            A model of tags has `tags`, joined by `;`, in place of `class`.
         """
         inputs = open_inputs(files, self.kind).in_rgb(channel_order)
         batches = self.predictor(inputs).batches(inputs)
@@ -223,7 +227,8 @@ class Model(ABC):
         ----------
         inputs : images, in any form that `predict` takes
         name : str, optional
-            The class whose evidence is shown. By default it is each image's answer.
+            The class whose evidence is shown. By default it is each image's answer, or its
+            likeliest tag.
         channel_order : "rgb" or "bgr"
             As in `predict`.
 
@@ -234,12 +239,23 @@ class Model(ABC):
         """
         check_has_images(self, opened := open_inputs(inputs, self.kind).in_rgb(channel_order))
         name = None if name is None else find_name(str(name), self.classes, "name")
-        answers = dict(self.predict(opened).items())["class"]
-        numbers = [self.classes.index(name or answer) for answer in answers]
+        named = self.named_in(self.predict(opened))
+        numbers = [self.classes.index(name or own[0]) for own in named]
         return [
             at_size(self.evidence(sample, number), self.image_size(sample))
             for sample, number in zip(progress(opened.items, "maps"), numbers, strict=True)
         ]
+
+    def named_in(self, table: pd.DataFrame) -> list[list[str]]:
+        """The classes of each row's answer, the likeliest first. With no tag, the likeliest one."""
+        columns = dict(table.items())
+        scores = np.transpose([columns[f"score_{name}"] for name in self.classes])
+        named = []
+        for answer, own in zip(columns[self.task.column], scores, strict=True):
+            ranked = [self.classes[number] for number in np.argsort(-own, kind="stable")]
+            given = self.task.names_in(answer)
+            named.append([name for name in ranked if name in given] or ranked[:1])
+        return named
 
     def _with_scores(self, scores: np.ndarray, answers: Columns) -> Columns:
         if not np.isfinite(scores).all():

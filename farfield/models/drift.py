@@ -51,4 +51,5 @@ def drift(model: Model | PathName, inputs: Any) -> Drift:
     views = {name: np.concatenate([b.views[name] for b in batches]) for name in batches[0].views}
     reference = model.for_inputs(opened).reference
     assert reference is not None
-    return reference.compare(views, answers, model.classes)
+    now = model.task.counts(answers[model.task.column], model.classes) / max(1, len(answers))
+    return reference.compare(views, answers[["row", "path", model.task.column]], now)

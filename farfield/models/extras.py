@@ -13,6 +13,7 @@ from farfield.core.files import fingerprint
 from farfield.core.parallel import progress
 from farfield.datasets.folders import printable
 from farfield.datasets.inputs import Inputs, Picture
+from farfield.datasets.tags import NO_TAGS, SEPARATOR
 from farfield.datasets.training_set import Views
 from farfield.models.maps import as_png, at_size, overlay, peak_of
 from farfield.models.output_folder import OutputFolder, distinct_names, portable
@@ -56,7 +57,8 @@ class Extras:
             for batch in batches:
                 columns, rows = dict(batch.table.items()), []
                 to_review = columns.get("review", [False] * len(batch.table))
-                answers = zip(batch.places, columns["class"], to_review, strict=True)
+                said, named = columns[self._model.task.column], self._model.named_in(batch.table)
+                answers = zip(batch.places, said, named, to_review, strict=True)
                 for row, answer in enumerate(answers):
                     views = {name: view[[row]] for name, view in batch.views.items()}
                     rows.append(self._of_sample(inputs, *answer, views))
@@ -65,20 +67,43 @@ class Extras:
                 yield replace(batch, table=pd.DataFrame(columns | added))
 
     def _of_sample(
-        self, inputs: Inputs, place: int, answer: str, to_review: bool, views: Views
+        self,
+        inputs: Inputs,
+        place: int,
+        answer: str,
+        named: list[str],
+        to_review: bool,
+        views: Views,
     ) -> dict[str, Any]:
+        """A sample gets a map and a copy for each of its tags. The peak is its likeliest one's."""
         sample, model, found = inputs.items[place], self._model, dict[str, Any]()
+        # A file's name says its class only where an answer may have several.
+        own = {name: self._folders[name] if model.task.asks_each else "" for name in named}
         if self._peaks:
-            grid = model.evidence(sample, model.classes.index(answer), views)
-            found["peak_x"], found["peak_y"] = peak_of(at_size(grid, model.image_size(sample)))
+            mapped = named if self._maps else named[:1]
+            grids = [model.evidence(sample, model.classes.index(name), views) for name in mapped]
+            found["peak_x"], found["peak_y"] = peak_of(at_size(grids[0], model.image_size(sample)))
         if self._maps:
-            picture = as_png(overlay(model.preview(sample, _LONGEST_SIDE), grid))
-            name = PurePath(f"{portable(sample.stem) if isinstance(sample, Path) else place}.png")
-            found["map"] = printable(self._maps.put(_key("map", sample, place), name, picture))
+            stem, files = portable(sample.stem) if isinstance(sample, Path) else place, []
+            preview = model.preview(sample, _LONGEST_SIDE)
+            for tag, grid in zip(own.values(), grids, strict=True):
+                name, key = PurePath(tag, f"{stem}.png"), _key(f"map{tag}", sample, place)
+                files.append(self._maps.put(key, name, as_png(overlay(preview, grid))))
+            found["map"] = SEPARATOR.join(map(printable, files))
         if self._sorted:
             assert isinstance(sample, Path)
-            name = PurePath(REVIEW if to_review else self._folders[answer], _portable_file(sample))
-            found["copy"] = printable(self._sorted.put(_key("copy", sample, place), name, sample))
+            folders = {self._folders[name]: tag for name, tag in own.items()}
+            if to_review or not answer:
+                folders = {REVIEW if to_review else NO_TAGS: ""}
+            files = [
+                self._sorted.put(
+                    _key(f"copy{tag}", sample, place),
+                    PurePath(folder, _portable_file(sample)),
+                    sample,
+                )
+                for folder, tag in folders.items()
+            ]
+            found["copy"] = SEPARATOR.join(map(printable, files))
         return found
 
 

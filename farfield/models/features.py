@@ -1,7 +1,7 @@
 """A featurizer under a head: every model but that of the kernel methods on clips."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ from farfield.trust.thresholds import Thresholds
 
 @dataclass
 class FeatureModel(Model):
-    """Its scores are a softmax. A kernel head with no temperature gives decision values."""
+    """Its task makes scores of the logits. An uncalibrated kernel head gives decision values."""
 
     featurizer: Featurizer
     head: Head
@@ -83,6 +83,11 @@ class FeatureModel(Model):
     @property
     def encoder(self) -> Encoder | None:
         return self.featurizer.encoder
+
+    @property
+    def tag_thresholds(self) -> list[float]:
+        """The score from which each tag is given. Classes that exclude each other have none."""
+        return self.thresholds.claims if self.thresholds and self.task.asks_each else []
 
     def save(self, path: PathName) -> None:
         arrays, description = self._pack()
@@ -155,8 +160,21 @@ class FeatureModel(Model):
         ).numpy()
 
     def chosen(self, scores: np.ndarray) -> np.ndarray:
-        """The number of each sample's class."""
+        """The number of each sample's class, or whether it has each tag."""
         return self.task.decide(torch.tensor(scores), self.thresholds).numpy()
+
+    def stated(self, scores: np.ndarray) -> Columns:
+        """The columns of the answers and of their own scores."""
+        answers = self.task.decide(values := torch.tensor(scores), self.thresholds)
+        return {
+            self.task.column: self.task.texts(self.classes, answers.numpy()),
+            "score": self.task.confidence(values, answers).numpy(),
+        }
+
+    def shares(self, scores: np.ndarray) -> np.ndarray:
+        """The share of these samples that is given each class."""
+        answers = self.stated(scores)[self.task.column]
+        return self.task.counts(answers, self.classes).to_numpy() / len(answers)
 
     def answers(self, views: Views, rows: np.ndarray | None = None) -> pd.DataFrame:
         """`predict`'s table, without the paths."""
@@ -167,17 +185,17 @@ class FeatureModel(Model):
         blocks = zip(torch.tensor(scores).split(2048), torch.tensor(main).split(2048), strict=True)
         parts = [self.verdicts(*block) for block in blocks]
         found = {name: torch.cat([part[name] for part in parts]).numpy() for name in parts[0]}
-        return self._with_scores(
-            scores, self.task.columns(self.classes, scores, found.pop("class")) | found
-        )
+        del found[self.task.column]
+        return self._with_scores(scores, self.stated(scores) | found)
 
     def verdicts(self, scores: Tensor, features: Tensor) -> dict[str, Tensor]:
         """All that follows from the scores. `predict` and the ONNX graph both run this."""
-        found = {"class": self.task.decide(scores, self.thresholds)}
+        found = {self.task.column: (answers := self.task.decide(scores, self.thresholds))}
         if self.familiarity:
             found["unfamiliar"] = self.familiarity.unfamiliar(features.float()).to(scores.dtype)
         if self.thresholds and self.thresholds.review is not None:
-            found["review"] = self.thresholds.to_review(scores, found["class"], found["unfamiliar"])
+            confidence = self.task.confidence(scores, answers)
+            found["review"] = self.thresholds.to_review(scores, confidence, found["unfamiliar"])
         return found
 
     def evidence(
@@ -202,7 +220,8 @@ class FeatureModel(Model):
             verdicts = self.verdicts(torch.tensor(scores), torch.tensor(views[MAIN]))
             return scores[0], verdicts["unfamiliar"].item()
 
-        return self.featurizer.window_scorer(classify, self.device)
+        scorer = self.featurizer.window_scorer(classify, self.device)
+        return replace(scorer, thresholds=self.tag_thresholds)
 
     def to_onnx(
         self,

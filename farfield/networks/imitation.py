@@ -43,6 +43,7 @@ class Lessons:
     scores: np.ndarray  # (images, classes); a label is a score of 1
     features: np.ndarray  # of unit length
     is_target: np.ndarray
+    are_tags: bool = False  # `scores` then holds each tag's log-odds, divided by SHARPNESS
 
 
 def schedule_for(lessons: Lessons) -> ImitationSchedule:
@@ -58,6 +59,11 @@ def ridge_head(features: np.ndarray, wanted: np.ndarray, is_target: np.ndarray) 
     weights = np.where(is_target, 1, weight)
     fitted = Ridge(_PENALTY).fit(unit_length(features).astype(float), wanted, weights)
     return LinearProbe(fitted.coef_.astype("f4"), fitted.intercept_.astype("f4"))
+
+
+def _tag_loss(logits: Tensor, wanted: Tensor) -> Tensor:
+    chances = (SHARPNESS * wanted).sigmoid()
+    return F.binary_cross_entropy_with_logits(logits, chances, reduction="sum") / len(logits)
 
 
 class Imitation(Task):
@@ -116,7 +122,8 @@ class Imitation(Task):
 
     def losses(self, step: int, batch: np.ndarray, outputs: Tensor) -> Terms:
         classes, wanted = self.lessons.scores.shape[1], send(self.wanted[batch], outputs.device)
-        scores = F.cross_entropy(SHARPNESS * outputs[:, :classes], wanted[:, :classes])
+        loss_of = _tag_loss if self.lessons.are_tags else F.cross_entropy
+        scores = loss_of(SHARPNESS * outputs[:, :classes], wanted[:, :classes])
         features = 1 - torch.cosine_similarity(outputs[:, classes:], wanted[:, classes:]).mean()
         loss = scores + self.schedule.feature_weight * features
         return {"loss": loss, "scores": scores, "features": features}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -12,18 +13,15 @@ from farfield.datasets.class_names import several_tags
 from farfield.datasets.manifest import sorted_names
 from farfield.tasks.base import Task
 from farfield.tasks.vocabulary import Vocabulary
-from farfield.trust.calibration import FEWEST_TO_CALIBRATE, HeldOut, fit_temperature
+from farfield.trust.calibration import HeldOut, fit_temperature
 from farfield.trust.thresholds import (
     NEVER,
     Goals,
     ThresholdFit,
     Thresholds,
-    labels_needed,
     recall_threshold,
     review_threshold,
 )
-
-_RANDOM_TO_CALIBRATE = 20
 
 
 class SingleLabel(Task):
@@ -45,49 +43,56 @@ class SingleLabel(Task):
             raise FarfieldError(f"two or more classes are needed, and {only}")
         return classes
 
+    def encode(
+        self, labels: np.ndarray, asked: np.ndarray, classes: Sequence[str]
+    ) -> tuple[np.ndarray, None]:
+        return pd.Index(classes).get_indexer(pd.Index(labels)), None
+
     def scores(self, logits: Tensor) -> Tensor:
         return logits.softmax(1)
 
     def decide(self, scores: Tensor, thresholds: Thresholds | None) -> Tensor:
         return thresholds.choose(scores) if thresholds else scores.argmax(1)
 
-    def columns(
-        self, classes: Sequence[str], scores: np.ndarray, answers: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        return {
-            "class": np.array(classes)[answers],
-            "score": scores[np.arange(len(scores)), answers],
-        }
+    def confidence(self, scores: Tensor, answers: Tensor) -> Tensor:
+        return scores.gather(1, answers[:, None])[:, 0]
+
+    def texts(self, classes: Sequence[str], answers: np.ndarray) -> np.ndarray:
+        return np.array(classes)[answers]
+
+    def label_scores(
+        self, scores: np.ndarray, labels: np.ndarray, asked: np.ndarray, classes: Sequence[str]
+    ) -> np.ndarray:
+        own = self.encode(labels, asked, classes)[0]
+        return np.where(own >= 0, scores[np.arange(len(own)), own], 0)
+
+    def confusion(
+        self, counted: pd.DataFrame, names: list[str], classes: list[str]
+    ) -> pd.DataFrame:
+        counts = pd.crosstab(counted["class"], counted["predicted"])
+        return counts.reindex(index=pd.Index(names, name="class"), columns=classes, fill_value=0)
 
     def temperature(self, logits: HeldOut) -> float | None:
-        # Suggested labels are harder than the rest, so random ones calibrate if there are enough.
-        used = logits.enough(np.ones(len(logits.rows), bool), _RANDOM_TO_CALIBRATE)
-        if used.sum() < FEWEST_TO_CALIBRATE:
-            return None
-        return fit_temperature(logits.values[used], logits.labels[used])
+        used = logits.to_calibrate()
+        return None if used is None else self.fitted_temperature(used.values, used.labels)
+
+    def fitted_temperature(self, logits: np.ndarray, wanted: np.ndarray) -> float:
+        return fit_temperature(logits, wanted)
 
     def thresholds(self, scores: HeldOut, classes: list[str], goals: Goals) -> ThresholdFit:
         fit, names = ThresholdFit(goals), np.array(classes)
         if not goals.recall and goals.accuracy is None:
             return fit
 
-        def evidence(name: str, among: np.ndarray, share: float) -> np.ndarray:
-            used = scores.enough(among, needed := labels_needed(share))
-            fit.random[name] = int((among & scores.is_random).sum())
-            if used.sum() < needed:
-                fit.missing[name] = needed - int(used.sum())
-            elif not scores.is_random[used].all():
-                fit.not_random.add(name)
-            return used
-
         fit.thresholds = self._without_goals(len(classes))
         for name, share in goals.recall.items():
-            own = scores.values[evidence(name, self.members(names[scores.labels], name), share)]
+            members = self.members(names[scores.labels], name)
+            own = scores.values[fit.evidence(scores, name, members, share)]
             fit.thresholds = self._for_recall(fit.thresholds, own, classes.index(name), share)
         if len(goals.recall) > 1:
             fit.thresholds = replace(fit.thresholds, review=0.0, reviews_contested=True)
         if goals.accuracy is not None:
-            used = evidence("", np.ones(len(scores.rows), bool), goals.accuracy)
+            used = fit.evidence(scores, "", np.ones(len(scores.rows), bool), goals.accuracy)
             answers = self._answers(scores, used, fit.thresholds, names)
             least = review_threshold(*answers, goals.accuracy)
             fit.thresholds = replace(fit.thresholds, review=NEVER if "" in fit.missing else least)

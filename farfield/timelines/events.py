@@ -43,7 +43,8 @@ def timeline(
 ) -> pd.DataFrame:
     """Find the events in long videos, with a model of clips.
 
-    Still and black stretches, unfamiliar actions and the background class are left out.
+    Still and black stretches, unfamiliar actions and the background class are left out. With a
+    model of tags, each tag has events of its own, which may overlap.
 
     Parameters
     ----------
@@ -85,7 +86,9 @@ def timeline(
             scored = _scored_stretches(Path(str(path)), scorer, window, stride)
             events += [
                 (name, start, end, model.classes[c], score)
-                for start, end, c, score in _events(name, scored, window, keep_unfamiliar)
+                for start, end, c, score in _events(
+                    name, scored, scorer.thresholds, window, keep_unfamiliar
+                )
             ]
         except FarfieldError as error:
             causes[Path(str(path))] = str(error)
@@ -101,18 +104,38 @@ def _shortest_stretch(window: float) -> float:
 
 
 def _events(
-    name: str, scored: Iterator[list[Scored]], window: float, keep_unfamiliar: bool
+    name: str,
+    scored: Iterator[list[Scored]],
+    thresholds: Sequence[float],
+    window: float,
+    keep_unfamiliar: bool,
 ) -> list[tuple[float, float, int, float]]:
     """One video's events. If it has none, a message says why."""
-    events, moves = [], False
+    events, moves, shortest = [], False, _SHORTEST_EVENT * window
     for windows in scored:
-        events += join_windows(windows, _SHORTEST_EVENT * window, keep_unfamiliar)
+        if thresholds:
+            events += _overlapping(windows, thresholds, shortest, keep_unfamiliar)
+        else:
+            events += join_windows(windows, shortest, keep_unfamiliar)
         moves = moves or bool(windows)
     if not events:
         still = f"nothing in it moves for {_shortest_stretch(window):.2g} s or longer"
         strange = "all that moves in it is unfamiliar. --keep-unfamiliar gives that a class too"
+        strange = "no tag reaches its threshold where it is familiar" if thresholds else strange
         log.warning("%s has no event, since %s.", name, strange if moves else still)
     return events
+
+
+def _overlapping(
+    windows: Sequence[Scored], thresholds: Sequence[float], shortest: float, keep_unfamiliar: bool
+) -> list[tuple[float, float, int, float]]:
+    """Each tag's own events, in the order of their starts. A tag competes with its threshold."""
+    events = []
+    for tag, least in enumerate(thresholds):
+        own = [(*each[:2], np.array([each[2][tag], least]), each[3]) for each in windows]
+        joined = join_windows(own, shortest, keep_unfamiliar)
+        events += [(start, end, tag, score) for start, end, winner, score in joined if not winner]
+    return sorted(events)
 
 
 def _scored_stretches(

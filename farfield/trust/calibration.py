@@ -9,7 +9,7 @@ from farfield.core.seeding import random_stream
 from farfield.datasets.training_set import UNLABELED, TrainingSet
 from farfield.methods.bases.few_shot import FewShotMethod, fit_head
 
-FEWEST_TO_CALIBRATE = 8
+_FEWEST_TO_CALIBRATE, _RANDOM_TO_CALIBRATE = 8, 20
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,11 @@ class HeldOut:
     """The target's training labels, each scored by a model that was fitted without it."""
 
     rows: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray  # as `TrainingSet.truth`
     values: np.ndarray  # (labels, classes): logits or scores
     is_random: np.ndarray
     skipped: np.ndarray | None = None  # the scores of the random samples that got no label
+    of_target: np.ndarray | None = None  # the scores of the target, or of a random part of it
 
     def pick(self, kept: np.ndarray) -> "HeldOut":
         return HeldOut(self.rows[kept], self.labels[kept], self.values[kept], self.is_random[kept])
@@ -28,6 +29,11 @@ class HeldOut:
     def enough(self, among: np.ndarray, needed: int) -> np.ndarray:
         """The random ones among these labels if they suffice, and else all of these."""
         return among & self.is_random if (among & self.is_random).sum() >= needed else among
+
+    def to_calibrate(self) -> "HeldOut | None":
+        """Suggested labels are harder than the rest, so random ones serve if there are enough."""
+        used = self.enough(np.ones(len(self.rows), bool), _RANDOM_TO_CALIBRATE)
+        return self.pick(used) if used.sum() >= _FEWEST_TO_CALIBRATE else None
 
 
 def held_out_logits(
@@ -74,7 +80,15 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     targets = (1 - doubt) * shares + doubt / (classes - 1) * (1 - shares)
 
     def loss(log_temperature: float) -> float:
-
         return -(targets * special.log_softmax(logits / np.exp(log_temperature), axis=1)).sum()
 
     return float(np.exp(optimize.minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))
+
+
+def fit_tag_temperature(logits: np.ndarray, tags: np.ndarray) -> float:
+    """As `fit_temperature`, where each tag that is known is a choice between two classes."""
+    known = ~np.isnan(tags)
+    if not known.any():
+        return 1.0
+    odds, chances = logits[known], tags[known]
+    return fit_temperature(np.c_[odds, np.zeros(len(odds))], np.c_[chances, 1 - chances])

@@ -28,7 +28,7 @@ class Drift:
     shares : pandas.DataFrame
         For each `class`, its share of the predictions `before` and `now`.
     files : pandas.DataFrame
-        `row`, `path`, `class` and `change` of each new file, the most changed first.
+        `row`, `path`, `class` (or `tags`) and `change` of each new file, the most changed first.
     summary : list of str
         All of this in plain sentences.
     """
@@ -55,8 +55,8 @@ class Reference:
         kept = at_most(rows, _MOST_KEPT, "reference")
         return cls({name: unit_length(v[kept]).astype("f2") for name, v in views.items()}, shares)
 
-    def compare(self, views: Views, answers: pd.DataFrame, classes: list[str]) -> Drift:
-        """`answers` has the new files' `row`, `path` and `class`."""
+    def compare(self, views: Views, answers: pd.DataFrame, now: pd.Series) -> Drift:
+        """`answers` has the new files' `row`, `path` and answer, and `now` each class's share."""
         known = len(next(iter(self.views.values())))
         if min(known, len(answers)) < FEWEST_FILES:
             raise FarfieldError(
@@ -65,9 +65,8 @@ class Reference:
             )
         rows = at_most(np.arange(len(answers)), _MOST_COMPARED, "drift")
         found = compare_samples(list(self.views.values()), [views[n][rows] for n in self.views])
-        now = answers["class"].value_counts(normalize=True).reindex(classes, fill_value=0)
-        shares = pd.DataFrame({"class": classes, "before": self.shares, "now": now.to_numpy()})
-        files = answers[["row", "path", "class"]].assign(change=self._changes(views))
+        shares = pd.DataFrame({"class": now.index, "before": self.shares, "now": now.to_numpy()})
+        files = answers.assign(change=self._changes(views))
         files = files.sort_values("change", ascending=False, ignore_index=True)
         drifted = found.p_value <= _FALSE_ALARMS and found.size >= _SMALLEST_CHANGE
         return Drift(drifted, found.p_value, shares, files, _sentences(drifted, shares, files))

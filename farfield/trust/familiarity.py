@@ -57,7 +57,7 @@ class Familiarity:
         points = unit_length(data.features[known] - np.where(in_target[:, None], centre, home))
         most = max(5, most_references // len(data.classes))
         chosen = at_most_each(labels, most, data.seed)
-        sums = one_hot(labels, len(data.classes)).T @ points
+        sums = one_hot(labels, max(len(data.classes), labels.max() + 1)).T @ points
         nothing = np.zeros(0, np.float32)
         fitted = cls(centre, points[chosen], unit_length(sums), points[:0], nothing, nothing)
 

@@ -28,6 +28,8 @@ def suspect_groups(data: TrainingSet) -> list[np.ndarray]:
 
     A group in which any sample has a label is no longer suspect.
     """
+    if data.tags is not None:  # A sample may have none of the tags, so no group stands out.
+        return []
     labeled = data.labels[data.is_target] != UNLABELED
     return [each for each in data.once(_unmatched, label_free=True) if not labeled[each].any()]
 

@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from farfield.trust.calibration import HeldOut
+
 NEVER = 2.0  # a threshold that no score reaches
 # How likely the unmarked answers must be to reach their goal. With an even chance, the lucky draws
 # would leave the most answers unmarked, and all such answers together would fall short of it.
@@ -15,6 +17,7 @@ _ASSURANCE = 0.85
 # The curves by which the chance of a right answer may rise with its score's rank: the log-odds at
 # the middle rank, their slope, and the share of errors that no score reveals, such as wrong labels.
 _CURVES = np.linspace(-2, 8, 31), np.linspace(0, 3, 10), [0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16]
+_LOWEST_USUAL = 0.25
 _MOST_RANKS = 200  # More labels share ranks, so that the time stays short.
 
 
@@ -33,6 +36,17 @@ def recall_threshold(own_scores: np.ndarray, recall: float) -> float:
         return NEVER
     rank = max(1, math.floor((1 - recall) * (len(own_scores) + 1) + 1e-9))
     return float(np.sort(own_scores)[rank - 1])
+
+
+def best_f1_threshold(chances: np.ndarray) -> float:
+    """The threshold with the highest expected F1, if each score is a sample's chance.
+
+    It is half of that F1 (Lipton et al., ECML 2014). Where the scores promise little, that rule
+    would give a rare tag to nearly every sample, so the threshold does not fall below a quarter.
+    """
+    found = np.cumsum(np.sort(chances)[::-1])
+    best = (2 * found / (found[-1] + np.arange(1, len(found) + 1))).max()
+    return float(max(_LOWEST_USUAL, best / 2))
 
 
 def review_threshold(scores: np.ndarray, right: np.ndarray, accuracy: float) -> float:
@@ -89,8 +103,8 @@ class Thresholds:
         """Whether several classes claim a sample, though only one can get it."""
         return self._reached(scores).sum(1) > 1
 
-    def to_review(self, scores: Tensor, chosen: Tensor, unfamiliar: Tensor) -> Tensor:
-        marked = (scores.gather(1, chosen[:, None])[:, 0] < (self.review or 0)) | (unfamiliar > 0.5)
+    def to_review(self, scores: Tensor, confidence: Tensor, unfamiliar: Tensor) -> Tensor:
+        marked = (confidence < (self.review or 0)) | (unfamiliar > 0.5)
         return marked | self.contested(scores) if self.reviews_contested else marked
 
     def _reached(self, scores: Tensor) -> Tensor:
@@ -114,3 +128,13 @@ class ThresholdFit:
     missing: dict[str, int] = field(default_factory=dict)  # how many more labels each goal needs
     random: dict[str, int] = field(default_factory=dict)  # how many random labels each one has
     not_random: set[str] = field(default_factory=set)  # the goals that rest on chosen labels
+
+    def evidence(self, held: HeldOut, name: str, among: np.ndarray, share: float) -> np.ndarray:
+        """Which of these labels set a goal's threshold. It notes what they lack."""
+        used = held.enough(among, needed := labels_needed(share))
+        self.random[name] = int((among & held.is_random).sum())
+        if used.sum() < needed:
+            self.missing[name] = needed - int(used.sum())
+        elif not held.is_random[used].all():
+            self.not_random.add(name)
+        return used

@@ -24,7 +24,7 @@ UNHEARD_OF |= {"best": SCORES.max(axis=1), "lag": RNG.random(30) / 200}
 
 def taught(table, classes=(), target=None):
     teacher = open_teacher(table, target or open_inputs(FEATURES), list(classes), "cpu")
-    return pd.DataFrame(np.exp(teacher.log_scores), columns=teacher.classes)[
+    return pd.DataFrame(np.exp(teacher.of_classes(teacher.classes)), columns=teacher.classes)[
         sorted(teacher.classes)
     ]
 

@@ -1,0 +1,1 @@
+"""Giving each sample any number of tags. It serves `adapt` alone."""

@@ -397,6 +397,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as all the CSV files are
+    if isinstance(sys.stderr, io.TextIOWrapper):  # Windows would write a log in its code page.
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("farfield").setLevel(logging.INFO)
     try:

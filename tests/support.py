@@ -15,6 +15,7 @@ import av
 import cv2
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 import torch.nn.functional as F
 import yaml
@@ -33,6 +34,7 @@ from farfield.udg.pretrain import Pretraining, PretrainingMethod
 from tests import warm
 
 ROOT = Path(__file__).parent.parent
+needs_links = pytest.mark.skipif(sys.platform == "win32", reason="Links need a privilege there")
 SEEDS = st.integers(0, 2**31)
 TINY = Recipe(
     image_size=16,
@@ -189,7 +191,9 @@ def run(*command, cwd=ROOT, succeeds=True):
         command = (
             ["python", "-P", "-m", *command] if command[0] == "dvc" else ["python", *command[1:]]
         )
-    done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=cwd, env=variables, capture_output=True, encoding="utf-8", errors="replace"
+    )
     assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
     return done
 

@@ -59,7 +59,9 @@ def test_redirected_predictions_are_utf8_with_plain_line_ends(windows, monkeypat
     shutil.copy(min((DATA / "new").rglob("*.png")), "Łódź 猫.png")
     redirected = io.TextIOWrapper(io.BytesIO(), "cp1252", newline="\r\n")
     monkeypatch.setattr(sys, "stdout", redirected)
+    monkeypatch.setattr(sys, "stderr", errors := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     main(["predict", "result", "Łódź 猫.png"])
+    assert errors.encoding == "utf-8"
     header, row, end = redirected.buffer.getvalue().decode().split("\r\n")
     assert row.startswith("Łódź 猫.png,") and "\r" not in header + row and not end
 

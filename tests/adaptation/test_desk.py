@@ -4,6 +4,7 @@ import io
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -168,7 +169,10 @@ def test_galleries_many_at_once_new_classes_and_the_servers_guards(page, out, fo
             requests.post(f"{address}labels", data="["),
         ]  # fmt: skip
         assert [each.status_code for each in refused] == [404, 403, 403, 403, 404, 404, 400, 400]
-        server.terminate()
+        if sys.platform == "win32":  # There, `terminate` gives a process no chance to finish.
+            requests.post(f"{address}finish", json={})
+        else:
+            server.terminate()
         assert server.wait() == 0
     assert "=moth" in farfield.load(out).classes
 

@@ -1,6 +1,7 @@
 import io
 import os
 import shutil
+import sys
 import tarfile
 import zipfile
 from itertools import product
@@ -10,6 +11,7 @@ import pytest
 from farfield.core.errors import FarfieldError
 from farfield.datasets import archives
 from farfield.datasets.sources import open_source
+from tests.support import needs_links
 
 CLEAN = [
     ("art/cat/1.png", "art", "cat"),
@@ -182,6 +184,7 @@ def test_folders_that_only_look_like_packaging(tmp_path, expected):
     assert {p: f"{d} {c}" for p, d, c in listed(touch(tmp_path / "set", *expected))} == expected
 
 
+@needs_links
 def test_what_is_left_out_is_named(folder, caplog):
     touch(folder, "art/cat/scan.psd", "art/cat/notes.txt")
     (folder / "night").symlink_to(folder / "unmounted")
@@ -190,6 +193,7 @@ def test_what_is_left_out_is_named(folder, caplog):
     assert "scan.psd" in caplog.text and "night" in caplog.text and "notes" not in caplog.text
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow no such name")
 def test_a_name_that_is_not_utf8_is_named(folder):
     touch(folder, os.fsdecode(b"art/cat/caf\xe9.png"))
     with pytest.raises(FarfieldError, match=r"not UTF-8: rename art/cat/caf\\xe9.png"):

@@ -7,7 +7,7 @@ import pytest
 
 from farfield.core.tables import read_table
 from pipeline.params import load_params
-from tests.support import change, run, write_images
+from tests.support import change, needs_links, run, write_images
 
 
 @pytest.fixture
@@ -28,6 +28,7 @@ def stamp(study):
     return (study / "data/stamps/list_images.json").read_text()
 
 
+@needs_links
 def test_a_folder_that_is_linked_left_changed_and_moved(study, tmp_path):
     photos, other = tmp_path / "a", write_images(tmp_path / "b", ("cellar",), each=2)
     (photos / "cellar").symlink_to(other / "cellar")

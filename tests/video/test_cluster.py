@@ -1,9 +1,9 @@
 """Extraction and distances on a real Dask cluster on this machine."""
 
 import os
-import signal
 
 import numpy as np
+import psutil
 import pytest
 
 from farfield.core.files import file_digest
@@ -49,7 +49,7 @@ def test_the_work_of_a_killed_worker_is_done_again(scheduler, tmp_path):
         distributed.get_worker()  # raises anywhere but on a worker
         if number == 5 and not mark.exists():
             mark.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return number**2
 
     with cluster(scheduler=scheduler):

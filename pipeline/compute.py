@@ -17,6 +17,7 @@ from farfield.core.errors import FarfieldError
 from farfield.core.files import fingerprint, remove
 from farfield.core.methods import LIBRARY
 from farfield.core.parallel import core_count, run_jobs
+from farfield.core.portability import on_windows
 from farfield.core.settings import Compute
 from farfield.networks import ranks
 from farfield.networks.devices import choose_device, prepare_device
@@ -91,6 +92,11 @@ def needs_launch(compute: Compute) -> bool:
 
 def launch(compute: Compute, module: str, *arguments: str) -> None:
     """Run a stage again under torchrun."""
+    if on_windows():
+        raise FarfieldError(
+            "compute.processes and compute.nodes must be 1 on Windows, where PyTorch is built "
+            "without the libraries that torchrun needs. For several GPUs, use Linux or WSL"
+        )
     meeting = ["--standalone", "--local-addr=127.0.0.1"]
     if compute.nodes > 1:
         meeting = [

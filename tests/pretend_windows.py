@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import re
+import sys
 from contextlib import suppress
 
 FORBIDDEN = re.compile(r'[<>:"|?*]|[. ](/|$)|/(con|prn|aux|nul|com\d|lpt\d)(\.|/|$)', re.IGNORECASE)
@@ -23,6 +24,8 @@ def refusing_files_in_use(function):
     """Windows neither deletes, renames nor replaces such a file, nor renames its folder."""
 
     def guarded(*paths, **options):
+        if sys._getframe(1).f_globals["__name__"] == "tempfile":  # It has other ways on Windows.
+            return function(*paths, **options)
         folder = options.get("dir_fd")
         start = "" if folder is None else f"/proc/self/fd/{folder}"
         places = tuple(os.path.realpath(os.path.join(start, path)) + "/" for path in paths)

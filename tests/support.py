@@ -35,6 +35,9 @@ from tests import warm
 
 ROOT = Path(__file__).parent.parent
 needs_links = pytest.mark.skipif(sys.platform == "win32", reason="Links need a privilege there")
+needs_torchrun = pytest.mark.skipif(sys.platform == "win32", reason="PyTorch lacks libuv there")
+# A class, and so a folder, whose name a page must not take for HTML. Windows allows no `<` there.
+BEE = "9&ee" if sys.platform == "win32" else "<b>ee"
 SEEDS = st.integers(0, 2**31)
 TINY = Recipe(
     image_size=16,

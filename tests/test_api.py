@@ -19,5 +19,5 @@ def test_a_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
 
 
 def test_the_manual_lists_just_the_public_names():
-    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
     assert sorted(listed) == sorted(farfield.__all__)

@@ -20,8 +20,10 @@ import farfield
 from farfield.cli import main
 from farfield.core import digests, files, portability
 from farfield.core.feature_cache import FeatureCache
+from farfield.core.settings import Compute
 from farfield.core.tables import read_table, write_table
 from farfield.datasets.sources import open_source
+from pipeline.compute import launch
 from pipeline.params import load_params
 from tests import pretend_windows
 from tests.support import ROOT, change, run, tiny_cnn, tiny_dinov2, write_images
@@ -154,6 +156,11 @@ def test_the_recipe_tuned_prepares_its_backbone(windows, tmp_path):
     assert os.listdir("data/backbones") == ["udg"] and "tokens.npy" in contents(
         "data/backbones/udg"
     )
+
+
+def test_several_ranks_are_refused_with_the_remedy(windows):
+    with pytest.raises(farfield.FarfieldError, match="must be 1 on Windows.*WSL"):
+        launch(Compute(processes=2), "pipeline.stages.pretrain")
 
 
 def test_a_model_and_its_weights_can_be_replaced_while_it_is_loaded(windows, tmp_path):

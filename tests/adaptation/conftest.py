@@ -4,9 +4,9 @@ from PIL import Image
 
 from farfield.features import choosing
 from farfield.networks.encoders import seeded
-from tests.support import stripes, write_images
+from tests.support import BEE, stripes, write_images
 
-CLASSES = ("=ant", "<b>ee", "dög")
+CLASSES = ("=ant", BEE, "dög")
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from farfield.adaptation.summary import advice, goal_progress, plain_findings
 from farfield.cli import main
 from farfield.core.seeding import random_stream
 from farfield.trust.accuracy import Accuracy
-from tests.support import shifted_clusters
+from tests.support import BEE, shifted_clusters
 
 SOURCE, TARGET, TRUTH = shifted_clusters(noise=0.45, sizes=(300, 100, 100, 100), shift=0.5)
 
@@ -145,7 +145,7 @@ def test_the_way_to_a_goal_is_shown_and_the_advice_says_when_to_stop():
 def test_resized_source_images_measure_nothing_and_set_no_threshold(folders):
     sources, own = (sorted(folder.rglob("*.png")) for folder in folders)
     copies = [Image.open(file).resize((96, 96)) for file in sources[::5]]
-    classes = [file.parent.name for file in sources[::5]] + ["=ant", "<b>ee", "dög"] * 2
+    classes = [file.parent.name for file in sources[::5]] + ["=ant", BEE, "dög"] * 2
     labels = pd.DataFrame({"row": range(len(classes)), "class": classes, "purpose": "sample"})
     target = copies + [Image.open(file) for file in own]
     result = farfield.adapt(folders[0], target, labels, backbone="hog", accuracy=0.95)

@@ -18,7 +18,7 @@ from farfield.core.tables import read_table, write_table
 from farfield.networks import kept_features
 from farfield.networks.encoders import save_encoder
 from tests.adaptation.conftest import CLASSES
-from tests.support import noise_images, run, tiny_encoder
+from tests.support import BEE, noise_images, run, tiny_encoder
 
 
 def adapt(folders, labels=None, **options):
@@ -115,8 +115,9 @@ def test_only_new_images_are_embedded_and_a_damaged_cache_only_costs_time(monkey
     ],
 )
 def test_labels_as_people_save_them(folders, tmp_path, text):
+    text = text.replace("<b>ee", BEE).replace("<B>EE", BEE.upper())
     (tmp_path / "labels.csv").write_bytes(text.encode())
-    expected = adapt(folders, {1: "<b>ee", 2: "dög"}).predictions
+    expected = adapt(folders, {1: BEE, 2: "dög"}).predictions
     assert adapt(folders, tmp_path / "labels.csv").predictions.equals(expected)
 
 
@@ -146,7 +147,7 @@ def test_class_folders_in_the_target_are_labels_and_a_similar_name_can_be_new(fo
         adapt((folders[0], target))
     result = adapt((folders[0], target), new_classes=["dig"])
     assert result.metrics()["train_labels"] == 2 and result.model.classes == [
-        "<b>ee",
+        BEE,
         "=ant",
         "dig",
         "dög",

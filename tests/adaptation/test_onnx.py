@@ -66,7 +66,9 @@ def test_the_manuals_recipe_needs_neither_torch_nor_farfield(tmp_path):
     files = [tmp_path / f"{n}.{'jpg' if n % 2 else 'png'}" for n in range(len(SHAPES))]
     for number, (file, shape) in enumerate(zip(files, SHAPES, strict=True)):
         Image.fromarray(noise_images(1, number, 12)[0]).resize(shape).save(file)
-    recipe = re.search(r"(?s)```python\n(import json.*?)```", (ROOT / "docs/models.md").read_text())
+    recipe = re.search(
+        r"(?s)```python\n(import json.*?)```", (ROOT / "docs/models.md").read_text("utf-8")
+    )
     program = "import sys\nsys.modules.update(torch=None, farfield=None, onnx=None)\n"
     program += f"{recipe[1]}\nprint(json.dumps([label(file) for file in sys.argv[1:]]))"
     found = json.loads(run(sys.executable, "-c", program, *files, cwd=tmp_path).stdout)

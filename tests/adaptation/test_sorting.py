@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 import farfield
 from farfield.cli import main
 from farfield.models import predictor
-from farfield.models.output_folder import distinct_names
+from farfield.models.output_folder import distinct_names, portable
 from farfield.trust.thresholds import NEVER, Thresholds
-from tests.support import ROOT, noise_images
+from tests.support import BEE, ROOT, noise_images
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_each_file_is_copied_to_its_answer_once(model, new, tmp_path, capsys, mo
         assert len(table) == 6
         assert contents(out) == {Path(r.copy): before[Path(r.path)] for r in table.itertuples()}
     folders = [Path(copy).parent.name for copy in table["copy"]]
-    assert folders == ["=ant", "_b_ee", "dög"] * 2 and len(contents(out)) == 6
+    assert folders == ["=ant", portable(BEE), "dög"] * 2 and len(contents(out)) == 6
     for file in contents(out):
         file.write_bytes(b"edited")
     assert {file: file.read_bytes() for file in before} == before

@@ -193,7 +193,7 @@ def test_the_manuals_starts_run(backbones, folders, tmp_path, monkeypatch):
     )
     pd.DataFrame({"path": files[:9], "class": FILES_TRUTH[:9]}).to_csv("labels.csv", index=False)
     torch.save({"state_dict": timm.create_model("resnet18").state_dict()}, "last.ckpt")
-    text = (ROOT / "docs/starts.md").read_text()
+    text = (ROOT / "docs/starts.md").read_text("utf-8")
     for number, line in enumerate(re.findall(r"^farfield (adapt [^#\n]*)", text, re.MULTILINE)):
         main([*line.split(), "--out", f"{number}", "--to-label", "0", "--sample", "0"])
         if "scores.csv" in line:

@@ -15,7 +15,7 @@ from farfield.shallow.shares import evenness
 from farfield.trust.accuracy import Accuracy, arrival_weights
 from farfield.trust.thresholds import recall_threshold, review_threshold
 from farfield.trust.two_samples import compare_samples
-from tests.support import shifted_clusters
+from tests.support import BEE, shifted_clusters
 
 SOURCE, TARGET, TRUTH = shifted_clusters(noise=0.45, sizes=(300, 100, 100, 100), shift=0.5)
 _, FRESH, FRESH_TRUTH = shifted_clusters(1, (900, 300, 300, 300), 0.45, 0.5)
@@ -203,7 +203,7 @@ def test_drift_on_the_command_line(folders, tmp_path, capsys):
 
 
 def test_the_flags_reach_the_saved_model(folders, tmp_path, capsys):
-    out, truth = str(tmp_path / "result"), np.tile(["=ant", "<b>ee", "dög"], 30)
+    out, truth = str(tmp_path / "result"), np.tile(["=ant", BEE, "dög"], 30)
     drawn(45, truth=truth).to_csv(tmp_path / "labels.csv", index=False)
     flags = (
         f"--labels {tmp_path}/labels.csv --recall dög=90% --accuracy 0.9 --shares even --check 4"

@@ -69,7 +69,7 @@ def test_the_default_model_is_saved_without_text_and_answers_files_features_and_
     assert (found["review"] == table["review"]).mean() > 0.97 and 0 < found["review"].mean() < 1
 
     example = re.search(
-        r"```python\n(import json.*?)```", (ROOT / "docs/models.md").read_text(), re.DOTALL
+        r"```python\n(import json.*?)```", (ROOT / "docs/models.md").read_text("utf-8"), re.DOTALL
     )
     exec(example[1].replace('"model.onnx"', repr(str(tmp_path / "model.onnx"))), service := {})
     assert service["label"](result.predictions["path"][0])["class"] == table["class"][0]

@@ -265,7 +265,7 @@ def test_the_onnx_recipe_gives_the_scores_of_predict_or_refuses(tmp_path, monkey
     first, second = ([stripes(upright, n) // 8 + 29000 for n in range(6)] for upright in (0, 1))
     (model := fitted_model([GREY, *first], [GREY.T, *second], "hog")).to_onnx("model.onnx", True)
     recipe = re.search(
-        r"```python\n(import json.*?)```", (ROOT / "docs/models.md").read_text(), re.S
+        r"```python\n(import json.*?)```", (ROOT / "docs/models.md").read_text("utf-8"), re.S
     )
     exec(recipe[1], service := {})
     (exif := Image.Exif())[274] = 6

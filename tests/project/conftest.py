@@ -9,13 +9,13 @@ import yaml
 from PIL import Image
 
 from farfield.datasets.moving_digits import write_clip
-from tests.support import TINY, noise_images, run, swinging, write_clips, write_images
+from tests.support import BEE, TINY, noise_images, run, swinging, write_clips, write_images
 
 
 @pytest.fixture(scope="session")
 def project(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    images = write_images(home / "my photos", classes=("=änt", "<b>ee", "007", "NA"))
+    images = write_images(home / "my photos", classes=("=änt", BEE, "007", "NA"))
     (images / "day/007/broken.jpg").write_text("not an image")
     shutil.copy(images / "day/007/0.png", images / "night/007/copy.png")
     for name in ("day/loose.png", "night/loose.png", "night/unlabeled/1.png"):

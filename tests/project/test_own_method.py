@@ -9,7 +9,9 @@ from tests.support import ROOT, change, run, stages_run
 
 
 def test_the_manuals_method_is_run_reported_exported_and_rerun_alone(copy):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    example = re.search(
+        r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8"), re.DOTALL
+    )
     (copy / "methods").mkdir()
     (file := copy / "methods/prototypes.py").write_text(example[1])
     (copy / "pipeline.py").write_text("raise SystemExit('not ours')")
@@ -17,7 +19,7 @@ def test_the_manuals_method_is_run_reported_exported_and_rerun_alone(copy):
     change(copy, methods={"prototypes": {"source_weight": 0.25}})
     assert stages_run(run("dvc", "repro", cwd=copy)) == {"adapt", "clda", "report"}
     assert json.loads((copy / "reports/clda.json").read_text())["prototypes"] > 90
-    assert "The nearest class mean" in (copy / "reports/index.html").read_text()
+    assert "The nearest class mean" in (copy / "reports/index.html").read_text("utf-8")
     expected = read_table(copy / "reports/clda/predictions.csv")
     found = farfield.load(copy / "models/clda").predict(
         copy.parent / "my photos" / p for p in expected["path"]

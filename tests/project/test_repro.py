@@ -41,13 +41,13 @@ def test_the_metrics_have_their_promised_shapes(project):
 
 
 def test_the_report_is_self_contained_and_owns_up_to_what_was_left_out(project):
-    page = (project / "reports/index.html").read_text()
+    page = (project / "reports/index.html").read_text("utf-8")
     assert len(re.findall('src="data:', page)) == page.count("src=") >= 10 and "<b>" not in page
     assert "1 unreadable" in page and "copies of training files" in page
 
 
 def test_the_report_names_the_exported_models_and_shows_each_class(project):
-    page, tables = (project / "reports/index.html").read_text(), project / "reports/tables"
+    page, tables = (project / "reports/index.html").read_text("utf-8"), project / "reports/tables"
     for line in ("udg", "clda", "amkl"):
         predictions = read_table(project / f"reports/{line}/predictions.csv")
         right = predictions["class"] == predictions["predicted"]
@@ -55,14 +55,14 @@ def test_the_report_names_the_exported_models_and_shows_each_class(project):
         assert f"{about['method']}, by {about['chosen_by']}" in page.partition("</table>")[0]
         assert re.search(rf"models/{line} \({about['method']}\).*?>{right.mean():.1%}<", page)
         assert (f"{(~right).sum()} mistakes of models/{line}" in page) == (not right.all())
-        assert "Recall (%) of each class" in (tables / f"{line}_recall.md").read_text()
-    assert "| 007 | 10 | 10 | 11 |" in (tables / "counts_images.md").read_text()
-    assert "| balanced accuracy |" in (tables / "clda.md").read_text()
+        assert "Recall (%) of each class" in (tables / f"{line}_recall.md").read_text("utf-8")
+    assert "| 007 | 10 | 10 | 11 |" in (tables / "counts_images.md").read_text("utf-8")
+    assert "| balanced accuracy |" in (tables / "clda.md").read_text("utf-8")
     assert "domain classifier is right on" in page and "NAME_matched" in page
 
 
 def test_the_report_defines_its_terms_and_says_which_cell_it_shows(project):
-    page = (project / "reports/index.html").read_text()
+    page = (project / "reports/index.html").read_text("utf-8")
     assert {"MAP", "st", "both", "tau"} < set(re.findall(r"<dt>(\w+)", page))
     assert "(1 of 8 comparisons)" in page and "models/udg is fitted on 100% of the labels" in page
 
@@ -88,7 +88,7 @@ def test_files_without_a_class_take_part_and_are_never_scored(project):
         split = read_table(min((project / f"data/{line}/splits").glob("*.csv")))
         assert split["role"][split["path"].str.endswith(name)].tolist() == ["unlabeled"]
         assert "NA" in set(split["class"]) or line == "videos"
-    assert "3 of them without a class" in (project / "reports/index.html").read_text()
+    assert "3 of them without a class" in (project / "reports/index.html").read_text("utf-8")
 
 
 def test_finished_work_leaves_no_tiles(project):

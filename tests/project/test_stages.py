@@ -16,7 +16,7 @@ from farfield.networks.backbones import fetch_encoder
 from farfield.networks.encoders import weights_of
 from pipeline.params import load_params
 from pipeline.stages import clda, udg
-from tests.support import TINY, change, environment, run, stages_run, tiny_dinov2
+from tests.support import TINY, change, environment, needs_torchrun, run, stages_run, tiny_dinov2
 
 
 def command(stage):
@@ -88,6 +88,7 @@ def test_a_method_that_equals_another_takes_its_encoders_and_no_other_does(copy)
     assert "takes" not in run_stages(copy, "pretrain farfield")
 
 
+@needs_torchrun
 def test_params_choose_torchrun(copy):
     losses = copy / "data/udg/encoders/farfield/losses.csv"
     alone = read_table(losses)["loss"][0]
@@ -108,7 +109,7 @@ def test_a_frozen_backbone_serves_all_three_lines(copy):
     assert list(udg["all_correlated"]) == ["frozen", "hog", "farfield"]
     assert {"clda", "probe", "kernel_amkl"} < set(clda) and "both_and_pretrained" in amkl
     assert "clda_matched" not in clda
-    assert "pretrained, frozen" in (copy / "reports/tables/clda.md").read_text()
+    assert "pretrained, frozen" in (copy / "reports/tables/clda.md").read_text("utf-8")
     for line, folder in (("clda", "my photos"), ("amkl", "clips")):
         expected = read_table(copy / f"reports/{line}/predictions.csv")
         found = farfield.load(copy / "models" / line).predict(
@@ -121,7 +122,7 @@ def test_lines_can_be_turned_off(copy):
     change(copy, images="none", videos="none", udg__methods=["darling"])
     run("dvc", "repro", cwd=copy)
     assert json.loads((copy / "reports/clda.json").read_text()) == {"skipped": "its data is `none`"}
-    page = (copy / "reports/index.html").read_text()
+    page = (copy / "reports/index.html").read_text("utf-8")
     assert re.findall(r'<th scope="row"><a [^>]*>([^<]*)', page) == ["Precomputed features"]
 
 

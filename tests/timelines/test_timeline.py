@@ -65,7 +65,7 @@ def test_adapt_labels_clips_and_its_model_does_the_same(home):
     pd.testing.assert_frame_equal(
         farfield.load(home / "result").predict(home / "home"), expected, atol=1e-4
     )
-    assert '"link": "./../home/' in (home / "result/index.html").read_text()
+    assert '"link": "./../home/' in (home / "result/index.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("method", ["auto", "kernel_farfield"])

@@ -12,6 +12,7 @@ from farfield.udg.pretrain import Unlabeled
 from tests.support import (
     PRETRAINING_METHODS,
     TINY,
+    needs_torchrun,
     noise_images,
     pretraining_task,
     run,
@@ -34,6 +35,7 @@ def states():
     return found
 
 
+@needs_torchrun
 def test_two_processes_train_what_one_does(tmp_path):
     launcher = (
         "torch.distributed.run",

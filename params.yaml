@@ -7,7 +7,7 @@ videos: moving_digits  # kth
 features: none  # office_caltech10_surf
 skip_unreadable: false
 
-recipe: quick  # `pretrained` is the one for real work; also tuned and paper
+recipe: quick  # `pretrained` is the one for real work; also views, tuned and paper
 tau: 0.25  # the temperature of contrastive pretraining
 seed: 0
 seeds: []  # several, such as [0, 1, 2], repeat each run in place of `seed`
@@ -161,6 +161,7 @@ recipes:
     clda_backbone: resnet34
     clda_weights: pretrained
     frozen: false
+    finetune_from: 10  # percent of the labels; with fewer, the score is a linear probe's
     image_size: 224
     augment: {crop: 0.2, rotation: 0, flip: true, jitter: 0.4, hue: 0.1, grey: 0.2, blur: 0.5}
     pretrain:
@@ -214,6 +215,22 @@ recipes:
       learning_rate: 0.001
       backbone_rate: 0.01
       weight_decay: 0.01
+    adapt:
+      steps: 400
+      batch_size: 24
+      unlabeled_batch_size: 96
+      optimizer: adamw
+      learning_rate: 0.001
+      backbone_rate: 0.01
+      weight_decay: 0.01
+
+  views:  # what `farfield adapt` sees: DINOv2's layers and SigLIP 2, frozen
+    backbone: facebook/dinov2-small
+    weights: pretrained
+    frozen: true
+    views: true
+    second_backbone: google/siglip2-base-patch16-224  # null is `--backbone fast`
+    image_size: 224
     adapt:
       steps: 400
       batch_size: 24

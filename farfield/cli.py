@@ -311,7 +311,9 @@ def _parser() -> argparse.ArgumentParser:
             f"--{key}", metavar="DATA", help=f"the {key} to compare on: a path or name"
         )
     init.add_argument(
-        "--recipe", choices=["quick", "paper", "pretrained", "tuned"], help="default: quick"
+        "--recipe",
+        choices=["quick", "paper", "pretrained", "views", "tuned"],
+        help="default: quick",
     )
     init.set_defaults(run=_init)
 

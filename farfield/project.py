@@ -39,6 +39,11 @@ def _template() -> dict[str, str]:
     return texts | {"dvc.yaml": texts["dvc.yaml"].replace("python -m", "python -P -m")}
 
 
+def shipped_params() -> str:
+    """The text of a new project's params.yaml."""
+    return (_template_folder() / "params.yaml").read_text("utf-8")
+
+
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
 

@@ -1,6 +1,6 @@
 """The decoded images and a line's backbone, as `prepare_backbone` stored it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +9,9 @@ import numpy as np
 from farfield.core.files import read_json
 from farfield.core.settings import Recipe
 from farfield.datasets.preprocessor import Preprocessor
+from farfield.features.featurizer import MAIN
+from farfield.features.images import ImageFeaturizer
+from farfield.features.joined import ViewedImages, views_featurizer
 from farfield.features.pixels import Images
 from farfield.networks.encoders import Architecture, load_encoder
 from farfield.networks.training import Runtime
@@ -32,17 +35,42 @@ class Backbone:
         return self.folder / "tokens.npy"
 
     @property
+    def second_weights(self) -> Path:
+        return self.folder / "second_encoder.safetensors"
+
+    def view(self, number: int) -> Path:
+        return self.folder / f"view_{number:02}.npy"
+
+    @property
     def pretrained(self) -> bool:
         return self.weights.exists()
 
     def images(self, recipe: Recipe, runtime: Runtime) -> Images:
         about, pixels = read_json(self.folder / "backbone.json"), np.load(paths.PIXELS, "r")
-        images = partial(Images, pixels, preprocessor=Preprocessor.restore(about["preprocessor"]))
+        name, preprocessor = about["name"], Preprocessor.restore(about["preprocessor"])
+        images = partial(Images, pixels, preprocessor=preprocessor)
         if not self.pretrained:
-            return images(Architecture(**about["architecture"]), about["name"], recipe, runtime)
-        load, features = (
-            partial(load_encoder, self.weights),
-            np.load(self.folder / "features.npy", "r"),
-        )
+            return images(Architecture(**about["architecture"]), name, recipe, runtime)
+        load = partial(load_encoder, self.weights)
+        if weights := dict(about.get("views", ())):
+            views = {view: np.load(self.view(n), "r") for n, view in enumerate(weights)}
+            return ViewedImages(
+                pixels,
+                load,
+                name,
+                recipe,
+                runtime,
+                views[MAIN],
+                preprocessor=preprocessor,
+                all_views=views,
+                weights=weights,
+                load_featurizer=partial(self._featurizer, preprocessor),
+            )
+        features = np.load(self.folder / "features.npy", "r")
         tokens = np.load(self.tokens, "r") if self.tokens.exists() else None
-        return images(load, about["name"], recipe, runtime, features, tokens)
+        return images(load, name, recipe, runtime, features, tokens)
+
+    def _featurizer(self, preprocessor: Preprocessor) -> ImageFeaturizer:
+        second = load_encoder(self.second_weights) if self.second_weights.exists() else None
+        first = views_featurizer(load_encoder(self.weights), None)
+        return replace(first, second=second, preprocessor=preprocessor)

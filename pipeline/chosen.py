@@ -37,15 +37,14 @@ def kernels(params: Params) -> list:
 
 
 def on_backbone_features(params: Params) -> list:
-    """What a pretrained backbone adds to the few-shot table: a probe, and the kernel methods."""
+    """What a pretrained backbone adds to the table: a probe, `auto` and the kernel methods."""
     if not (params.clda.shots or params.clda.lists.labeled):
         return []
     added = kernels(params)
     for each in added:
         each.name = f"kernel_{each.name}"
-    return [
-        m for m in (method(params, "clda", "probe"), *added) if m.name not in params.clda.methods
-    ]
+    added = [method(params, "clda", "probe"), method(params, "clda", "auto"), *added]
+    return [each for each in added if each.name not in params.clda.methods]
 
 
 def to_deploy(params: Params) -> Any:

@@ -8,11 +8,10 @@ import pandas as pd
 
 from farfield.core.tables import write_table
 from farfield.experiments.few_shot import fit_and_score, gather_tables
-from farfield.experiments.plans import (
-    Run,
-)
+from farfield.experiments.plans import Run, read_plan
 from farfield.models.heads import is_storable, save_head
 from farfield.networks.training import Runtime
+from pipeline import paths
 from pipeline.backbones import Backbone
 from pipeline.params import Params
 
@@ -24,14 +23,18 @@ def fit_run(
     params: Params, choose: Callable[[Params], list], names: Sequence[str], run: Run,
     runtime: Runtime, folder: Path,
 ) -> dict[str, Tables]:  # fmt: skip
-    """Fit these of the chosen methods, store each head in its folder, and return their tables."""
+    """Fit these of the chosen methods, and return their tables.
+
+    The heads are stored for the first run alone, whose model is exported.
+    """
     methods = [method for method in choose(params) if method.name in names]
     images, split = Backbone.of("clda").images(params.chosen_recipe, runtime), run.split()
     outcomes = fit_and_score(
         methods, images, split, run.keys, run.name, params.clda.kernel_source_shots
     )
+    is_first = run == read_plan(paths.CLDA_SPLITS).runs[0]
     for name, outcome in outcomes.items():
-        if is_storable(outcome.head):
+        if is_first and is_storable(outcome.head):
             save_head(folder / name / f"{run.name}.safetensors", outcome.head)
         write_table(folder / name / f"{run.name}.predictions", split.judged(outcome.values))
         log.info("%s %s: fitted", name, run.name)

@@ -25,6 +25,7 @@ from farfield.core.settings import (
     Udg,
     Video,
 )
+from farfield.project import shipped_params
 from pipeline import paths
 
 OFF = "none"
@@ -81,7 +82,7 @@ def validate(stored: object) -> Params:
     except ValidationError as error:
         raise FarfieldError(_explain(error.errors())) from None
     if params.recipe not in params.recipes:
-        raise FarfieldError(f"recipe: got {params.recipe!r}; allowed: {', '.join(params.recipes)}")
+        params = _with_shipped_recipe(params)
     _check_method_names(params)
     if params.deploy.target == Deploy().target and not all(
         name == OFF or name.startswith("digits/") for name in params.deploy.source
@@ -104,6 +105,15 @@ def validate(stored: object) -> Params:
             f"udg.export: a frozen backbone is not trained, so {export!r} does not run"
         )
     return params
+
+
+def _with_shipped_recipe(params: Params) -> Params:
+    """An older project's params.yaml lacks the recipes that were added since."""
+    shipped = yaml.safe_load(shipped_params())["recipes"]
+    if params.recipe not in shipped:
+        allowed = ", ".join(params.recipes | shipped)
+        raise FarfieldError(f"recipe: got {params.recipe!r}; allowed: {allowed}")
+    return params.but(recipes=params.recipes | {params.recipe: shipped[params.recipe]})
 
 
 def _check_method_names(params: Params) -> None:

@@ -26,9 +26,15 @@ from pipeline.users_files import (
 )
 
 _PAIRS = "seed seeds {0}.source {0}.target {0}.shots"
-_BACKBONE = "device recipe.backbone recipe.weights recipe.trained_blocks"
+_BACKBONE = (
+    "device recipe.backbone recipe.weights recipe.trained_blocks recipe.views"
+    " recipe.second_backbone"
+)
 _TRAINING = "device recipe.frozen recipe.trained_blocks recipe.augment"
-_SCORING = f"{_TRAINING} recipe.supervised udg.fractions udg.draws udg.finetune udg.finetune_draws"
+_SCORING = (
+    f"{_TRAINING} recipe.supervised recipe.finetune_from udg.fractions udg.draws udg.finetune"
+    " udg.finetune_draws"
+)
 # `recipe.` stands for the chosen recipe. A method's own settings come with the method.
 KEYS = {
     "list_images": "images",
@@ -39,7 +45,7 @@ KEYS = {
     "pretrain": f"{_TRAINING} recipe.pretrain tau compute.processes compute.nodes",
     "evaluate": _SCORING,
     "evaluate_baselines": _SCORING,
-    "udg": "udg.settings udg.methods udg.export",
+    "udg": "udg.settings udg.methods udg.export recipe.finetune_from",
     "split_clda": _PAIRS.format("clda") + " clda.validation_shots clda.lists",
     "adapt": f"{_TRAINING} recipe.adapt clda.kernel_source_shots",
     "fit_on_features": "device clda.kernel_source_shots",
@@ -55,7 +61,7 @@ KEYS = {
     "features": "features seed seeds precomputed",
     "deploy": "deploy seed device skip_unreadable",
     "report": "tau seed seeds images videos features video.backbone recipe recipe.frozen"
-    " udg.fractions",
+    " recipe.finetune_from udg.fractions",
 }
 
 
@@ -161,6 +167,7 @@ def _users_files(params: Params, stage: str) -> str | None:
     def of_models(key: str, *names: str | None) -> str:
         return digest_of_paths(key, [file for name in names if name for file in located(name)[1]])
 
+    recipe = params.chosen_recipe
     match stage:
         case "list_images" | "list_videos" | "features":
             return digest_of_data(params, stage.removeprefix("list_"))
@@ -168,9 +175,9 @@ def _users_files(params: Params, stage: str) -> str | None:
             lists = [paths.users_path(name) for _, name in params.clda.lists if name]
             return digest_of_paths("clda.lists", lists)
         case "prepare_backbone@udg":
-            return of_models("backbone", *params.chosen_recipe.backbone_for("udg"))
+            return of_models("backbone", *recipe.backbone_for("udg"), recipe.second_backbone)
         case "prepare_backbone@clda":
-            return of_models("clda_backbone", *params.chosen_recipe.backbone_for("clda"))
+            return of_models("clda_backbone", *recipe.backbone_for("clda"), recipe.second_backbone)
         case "embed_frames":
             return of_models("video.backbone", params.video.backbone)
         case "report":

@@ -56,7 +56,7 @@ def _score_run(
     trained = load_encoder(stored / f"{run.name}.safetensors") if pretrained else None
     scored = score_encoder(method, trained, images, split, params.udg, run.keys, run.name)
     if first:
-        scored.model.save(folder / name / "model.safetensors")
+        scored.model().save(folder / name / "model.safetensors")
         write_table(folder / name / "predictions.csv", split.judged(scored.logits))
         if scored.features is not None:
             _save_sample(folder / name / "sample.safetensors", scored.features, split)

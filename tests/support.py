@@ -57,11 +57,16 @@ def tiny_encoder(seed=0):
         return fetch_encoder("small_cnn", "scratch", 16)
 
 
-def tiny_dinov2(folder):
-    """Three blocks for 16 px, saved as the hub would."""
+def tiny_dinov2(folder, blocks=3):
+    """A DINOv2 for 16 px, saved as the hub would."""
     import transformers
 
-    sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "mlp_ratio": 1}
+    sizes = {
+        "hidden_size": 16,
+        "num_hidden_layers": blocks,
+        "num_attention_heads": 2,
+        "mlp_ratio": 1,
+    }
     config = transformers.Dinov2Config(**sizes, image_size=16, patch_size=4, initializer_range=0.2)
     with seeded("dinov2"):
         transformers.Dinov2Model(config).save_pretrained(folder)

@@ -95,6 +95,14 @@ class Recipe(Section):
         A model's name or path, and "scratch", "pretrained" or a file of weights.
     frozen : bool
         Compute the backbone's features once, and train only what is above them.
+    views : bool
+        Give the methods all the views that `adapt` takes of a frozen backbone, in place of its
+        one feature vector.
+    second_backbone : str, optional
+        A pretrained model whose features are one more view.
+    finetune_from : float, optional
+        From this percentage of the labels on, a method for an unseen domain is judged by
+        fine-tuning its whole network, in place of a linear probe.
     trained_blocks : int
         Train only this many last blocks of a pretrained DINOv2. 0 trains the whole backbone.
     image_size : int
@@ -113,6 +121,9 @@ class Recipe(Section):
     clda_backbone: str | None = None
     clda_weights: str | None = None
     frozen: bool = False
+    views: bool = False
+    second_backbone: str | None = None
+    finetune_from: Percentage | None = None
     trained_blocks: Natural = 0
     image_size: Annotated[Count, Field(ge=16, le=1024)] = 24
     augment: Augmentation = Augmentation()
@@ -126,6 +137,12 @@ class Recipe(Section):
             raise ValueError("a frozen backbone needs pretrained weights")
         if self.frozen and self.trained_blocks:
             raise ValueError("a frozen backbone has no trained_blocks: set one of the two")
+        if self.frozen and self.finetune_from:
+            raise ValueError("a frozen backbone is not fine-tuned: set finetune_from to null")
+        if self.views and not self.frozen:
+            raise ValueError("`views` needs `frozen: true`")
+        if self.second_backbone and not self.views:
+            raise ValueError("a second_backbone needs `views: true`")
         return self
 
     def backbone_for(self, line: str) -> tuple[str, str]:

@@ -23,6 +23,8 @@ from farfield.experiments.few_shot import fit_and_score, gather_tables
 from farfield.experiments.models import model_of
 from farfield.experiments.plans import Keys, Wanted, few_shot_runs, unseen_runs
 from farfield.experiments.unseen import pretrain_on, score_encoder
+from farfield.features.featurizer import MAIN
+from farfield.features.joined import ViewedImages, views_featurizer
 from farfield.features.pixels import Images
 from farfield.features.representations import Distances, Features
 from farfield.methods.bases.few_shot import FewShotMethod
@@ -215,7 +217,7 @@ def compare_unseen(
                 losses.append(loss)
             scored = score_encoder(method, trained, samples, split, settings, keys, "")
             tables.append(scored.table)
-            models.setdefault(method.name, partial(lambda model: model, scored.model))
+            models.setdefault(method.name, scored.model)
     summary = summarise(stack_tables(tables))
     detail = {"classes": summary["classes"], "losses": stack_tables(losses)}
     return Comparison(summary["draws"], detail, models)
@@ -262,6 +264,20 @@ def _represent(
             f"not {samples.dtype} {samples.shape}"
         )
     encoder = fetch_encoder(*recipe.backbone_for(line), samples.shape[1])
+    if recipe.views and encoder.architecture.pretrained:
+        featurizer = views_featurizer(encoder, recipe.second_backbone)
+        views = featurizer.views(list(samples), runtime.device)[0]
+        return ViewedImages(
+            samples,
+            lambda: encoder,
+            recipe.backbone_for(line)[0],
+            recipe,
+            runtime,
+            views[MAIN],
+            all_views=views,
+            weights=featurizer.weights,
+            load_featurizer=lambda: featurizer,
+        )
     backbone = (lambda: encoder) if encoder.architecture.pretrained else encoder.architecture
     return Images(
         samples, backbone, recipe.backbone_for(line)[0], recipe, runtime, kept_view=KEPT_VIEW[line]

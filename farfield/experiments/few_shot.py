@@ -12,7 +12,9 @@ from farfield.core.metrics import class_precisions
 from farfield.core.tables import stack_tables
 from farfield.datasets.roles import Split
 from farfield.datasets.training_set import Head, Representation, TrainingSet
+from farfield.features.joined import JoinedHead, ViewedImages, join_views
 from farfield.methods.bases.few_shot import FewShotMethod, fit_head, input_kind
+from farfield.models.heads import standalone
 from farfield.trust.calibration import held_out_logits
 
 
@@ -35,24 +37,31 @@ def fit_and_score(
 ) -> dict[str, Outcome]:
     """Run the methods on one split. Its `keys`, among them the `seed`, head each table's rows.
 
-    Methods on distances get at most `kernel_source_shots` source samples a class.
+    Methods on distances get at most `kernel_source_shots` source samples a class. Of several views,
+    a method that reads one vector gets their join.
     """
     seed = keys.get("seed", 0)
-    whole = thinned = TrainingSet.of(samples, split, seed, name)
+    as_given = whole = thinned = TrainingSet.of(samples, split, seed, name)
+    join = None
+    if isinstance(samples, ViewedImages) and not all(method.reads_views for method in methods):
+        joined, join = join_views(samples, whole.rows, whole.is_target)
+        whole = thinned = TrainingSet.of(joined, split, seed, name)
     if kernel_source_shots:
         thinned = TrainingSet.of(
-            samples, split.with_fewer("source", kernel_source_shots, seed), seed, name
+            whole.samples, split.with_fewer("source", kernel_source_shots, seed), seed, name
         )
     outcomes = {}
     for method in methods:
         kind = input_kind(method, samples)
-        data = thinned if kind == "distances" else whole
+        data = thinned if kind == "distances" else as_given if method.reads_views else whole
         if method.needs_target_labels and split.part("labeled").empty:
             raise FarfieldError(f"{method.name} needs target labels, and `shots` is 0")
         data.tables = {}
         outcome = outcomes[method.name] = _score(
-            method.name, fit_head(method, data), samples, split
+            method.name, fit_head(method, data), data.samples, split
         )
+        if join and data is not as_given:
+            outcome.head = JoinedHead(join, standalone(outcome.head, data.samples))
         outcome.tables["scores"].insert(0, "backbone", samples.label(kind))
         outcome.tables |= data.tables
         for table in outcome.tables.values():

@@ -5,7 +5,6 @@ from typing import Any
 from farfield.core.errors import FarfieldError
 from farfield.datasets.training_set import Head, Representation
 from farfield.features.featurizer import Featurizer, GivenFeatures
-from farfield.features.images import ImageFeaturizer
 from farfield.features.pixels import Images
 from farfield.features.representations import Features
 from farfield.models.features import FeatureModel
@@ -19,7 +18,7 @@ def model_of(
         return FeatureModel.of_network(head, classes, about, preprocessor=samples.preprocessor)
     featurizer: Featurizer
     if isinstance(samples, Images):
-        featurizer = ImageFeaturizer(samples.feature_encoder(), preprocessor=samples.preprocessor)
+        featurizer = samples.featurizer()
     elif isinstance(samples, Features):
         featurizer = GivenFeatures(samples.features.shape[1])
     else:

@@ -1,8 +1,9 @@
 """The protocol for a domain never seen: pretrain without classes, then probe with a few."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 
 from farfield.core.settings import Recipe, Udg
 from farfield.datasets.roles import Split
+from farfield.experiments.models import model_of
+from farfield.features.joined import JoinedHead, ViewedImages, join_views
 from farfield.features.pixels import Images
 from farfield.models.features import FeatureModel
 from farfield.networks.classifiers import probe_classifier
@@ -22,7 +25,7 @@ from farfield.udg.pretrain import Pretraining, PretrainingMethod, UdgMethod, Unl
 @dataclass
 class Scored:
     table: pd.DataFrame  # right answers and images, for each evaluation, fraction, domain and class
-    model: FeatureModel  # fitted at the largest fraction of the labels
+    model: Callable[[], FeatureModel]  # builds the one fitted at the largest fraction of the labels
     logits: np.ndarray  # the model's, for the test images
     features: np.ndarray | None  # of all images, if the method is probed
 
@@ -57,45 +60,54 @@ def score_encoder(
     keys: dict[str, Any], name: str,
 ) -> Scored:  # fmt: skip
     """Score the method on the test domains. `trained` is what it pretrained, if anything."""
-    seed, device = keys["seed"], images.runtime.device
+    seed, device, recipe = keys["seed"], images.runtime.device, images.recipe
     encoder = method.encoder(trained or images.start(seed))
     untouched = images.pretrained and encoder is images.start(seed)
     learnable = any(True for _ in encoder.parameters())
     learners: dict[str, Learner] = {}
-    features = None
+    features = join = None
     if method.probed:
-        features = (
-            images.features
-            if untouched
-            else run_network(encoder, images.inputs_for(encoder), None, device)
-        )
+        if not untouched:
+            features = run_network(encoder, images.inputs_for(encoder), None, device)
+        elif isinstance(images, ViewedImages):
+            training = np.unique(split.rows("unlabeled", "labeled"))
+            joined, join = join_views(images, training, np.zeros(len(training), bool))
+            features = joined.features
+        else:
+            features = images.features
         unlabeled = Unlabeled(features, split.rows("unlabeled"), split.domain_numbers("unlabeled"))
-        rival = method.frozen_probe(unlabeled, seed) if images.recipe.frozen else None
+        rival = method.frozen_probe(unlabeled, seed) if recipe.frozen else None
         probing = Probing(features, split.labeled("validation"), device, rival)
         learners = {"linear": probing.linear, "knn": probing.knn}
-    if learnable and (settings.finetune or not method.probed):
+    # From this share of the labels on, the method is judged by training its whole network.
+    judged_from = (recipe.finetune_from or math.inf) if method.probed else 0
+    tuned_from = 0 if settings.finetune else judged_from
+    if learnable and tuned_from <= max(settings.fractions):
         inputs, run = images.inputs_for(encoder), f"{method.name} {name}"
-        tuning = FineTuning(encoder, inputs, images.recipe, seed, images.runtime, run)
+        tuning = FineTuning(encoder, inputs, recipe, seed, images.runtime, run)
         learners["finetune"] = tuning
-    table = score(learners, split, settings, seed)
-    label = (
-        images.label("features" if untouched and method.probed else "pixels")
-        if learnable
-        else "none"
-    )
+    table = score(learners, split, settings, seed, tuned_from)
+    ends_tuned = learnable and judged_from <= max(settings.fractions)
+    kind = "features" if untouched and method.probed else "pixels"
+    label = images.label(kind) if learnable else "none"
+    about = {"line": "udg", "method": method.name, "backbone": label, **keys}
     validation = split.labeled("validation")
     rows = np.r_[validation.rows, split.labeled("test").rows]
-    if features is None:
-        classifier, logits = tuning.latest, tuning.latest.scores(images, rows)
+    of_network = partial(FeatureModel.of_network, preprocessor=images.preprocessor)
+    if ends_tuned or features is None:
+        logits, about["backbone"] = tuning.latest.scores(images, rows), images.label("pixels")
+        model = partial(of_network, tuning.latest, split.classes, about)
     else:
-        classifier = probe_classifier(encoder, probing.latest)
         logits = probing.latest.logits(features[rows])
+        if join:
+            head = JoinedHead(join, probe_classifier(None, probing.latest))
+            model = partial(model_of, images, head, split.classes, about)
+        else:
+            network = probe_classifier(encoder, probing.latest)
+            model = partial(of_network, network, split.classes, about)
+    if features is not None:
         table["domain_probe"] = domain_probe(features, unlabeled.rows, unlabeled.domains, seed)
     validated, logits = np.split(logits, [len(validation)])
     if len(validation):
         table["validation_accuracy"] = 100 * (validated.argmax(1) == validation.labels).mean()
-    about = {"line": "udg", "method": method.name, "backbone": label, **keys}
-    model = FeatureModel.of_network(
-        classifier, split.classes, about, preprocessor=images.preprocessor
-    )
     return Scored(table.assign(**keys, method=method.name, backbone=label), model, logits, features)

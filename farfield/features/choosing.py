@@ -15,15 +15,19 @@ from farfield.datasets.inputs import Inputs, open_inputs
 from farfield.datasets.kinds import kind_of
 from farfield.datasets.preprocessor import Preprocessor
 from farfield.features.featurizer import MAIN, Featurizer, GivenFeatures
-from farfield.features.images import ImageFeaturizer, unpack_encoder, without_siglip
-from farfield.features.names import TextSide
+from farfield.features.images import (
+    ImageFeaturizer,
+    has_layer_views,
+    unpack_encoder,
+    without_siglip,
+)
+from farfield.features.names import ClipTextSide, TextSide
 from farfield.features.odd_patches import OddPatches
 from farfield.networks.backbones import fetch_pretrained
 from farfield.networks.devices import choose_device
 from farfield.networks.encoders import Encoder
 from farfield.networks.hub import is_downloaded
 from farfield.networks.outside import module_encoder
-from farfield.networks.vit import has_lean_form
 
 log = logging.getLogger(__name__)
 DEFAULT_BACKBONES = {"images": "facebook/dinov2-small", "videos": "microsoft/xclip-base-patch32"}
@@ -110,7 +114,9 @@ def featurizer_for(
     if kind == "videos":
         from farfield.features.clips import ClipFeaturizer  # Images need no video code.
 
-        return ClipFeaturizer(encoder)
+        is_xclip = encoder is not None and encoder.architecture.name == "xclip"
+        has_text = is_xclip and not weights and not Path(name).is_file()
+        return ClipFeaturizer(encoder, text=ClipTextSide(name) if has_text else None)
     assert encoder is not None
     if not all_views:
         return ImageFeaturizer(encoder)
@@ -118,7 +124,7 @@ def featurizer_for(
     is_siglip = encoder.architecture.name == "siglip_vision_model"
     own_text = is_siglip and not weights and not Path(name).is_file()
     text = SECOND_BACKBONE if second else name if own_text else None
-    layers = has_lean_form(encoder) and encoder.architecture.name == "dinov2"
+    layers = has_layer_views(encoder)
     return ImageFeaturizer(encoder, False, layers, second, TextSide(text) if text else None)
 
 

@@ -1,5 +1,6 @@
 """One vector for each clip: its motion words, joined by a pretrained backbone's feature."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 
 from farfield.core.digests import file_digests
+from farfield.core.errors import FarfieldError
 from farfield.core.feature_cache import trim_folder
 from farfield.core.files import user_cache
 from farfield.core.linear import unit_length
@@ -22,13 +24,16 @@ from farfield.datasets.inputs import Inputs, Picture
 from farfield.datasets.training_set import Views
 from farfield.features.featurizer import MAIN, Causes, Classify, Featurizer
 from farfield.features.images import pack_encoder, unpack_encoder
+from farfield.features.names import TextSide
 from farfield.features.windows import WindowScorer
 from farfield.networks.encoders import Encoder
+from farfield.shallow.views import ViewProbe
 from farfield.video.codebooks import fit_codebook, nearest_words, sample_descriptors
 from farfield.video.decoding import clip_seconds, frames_at, open_clip, readable_clips
 from farfield.video.features import ClipFeatures, extract_all, extract_once
 from farfield.video.frames import backbone_features
 
+log = logging.getLogger(__name__)
 _WEIGHTS = np.array([1.2, 1.0])  # of the words and the backbone, once both vary alike
 _SMALLEST_SHEET = 200  # px; a smaller preview shows one frame in place of nine
 
@@ -42,6 +47,7 @@ class ClipFeaturizer(Featurizer):
     codebook: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     scales: np.ndarray = field(default_factory=lambda: np.ones(2, np.float32))  # words, backbone
     seconds: float = 0  # the median length of the clips that it was fitted on
+    text: TextSide | None = None  # that belongs to the backbone
     kind, noun = "videos", "clips"
 
     @property
@@ -61,7 +67,7 @@ class ClipFeaturizer(Featurizer):
         # A word needs several descriptors, or no two clips share one.
         codebook = fit_codebook(sample, min(words.st, max(2, len(sample) // 20)), seed)
         seconds = float(np.median([clip_seconds(path) for path in paths]))
-        plain = ClipFeaturizer(self.encoder, self.extraction, codebook, seconds=seconds)
+        plain = replace(self, codebook=codebook, scales=np.ones(2, np.float32), seconds=seconds)
         vectors = plain._of_files(paths, device)
         for domain in (is_target == side for side in np.unique(is_target)):
             vectors[domain] -= vectors[domain].mean(0)
@@ -95,6 +101,17 @@ class ClipFeaturizer(Featurizer):
         counts = np.bincount(nearest_words(clip.st, self.codebook), minlength=len(self.codebook))
         words = unit_length(np.sqrt(counts)[None])[0]
         return np.r_[self.scales[0] * words, self.scales[1] * seen].astype(np.float32)
+
+    def name_classifier(self, texts: Sequence[str]) -> ViewProbe | None:
+        if self.text is None:
+            return None
+        try:
+            vectors = self.text.vectors(texts).T
+        except FarfieldError as error:
+            log.warning("The class names are not used, since %s", error)
+            return None
+        of_words = np.zeros((len(self.codebook), len(texts)), np.float32)
+        return ViewProbe({MAIN: np.r_[of_words, vectors]}, np.zeros(len(texts)))
 
     def window_scorer(self, classify: Classify, device: torch.device) -> WindowScorer:
         def score(clip: ClipFeatures, seen: np.ndarray) -> tuple[np.ndarray, float]:

@@ -25,6 +25,7 @@ from farfield.networks.inference import frozen_features
 from farfield.networks.kept_features import Wait, kept_features, picture_reader
 from farfield.networks.mobilenet import MobileNet, is_mobilenet
 from farfield.networks.outside import MODULE, module_graph
+from farfield.networks.vit import has_lean_form
 from farfield.shallow.views import ViewProbe
 
 SECOND = "second backbone"
@@ -225,6 +226,10 @@ def without_siglip(cause: FarfieldError) -> FarfieldError:
         f"SigLIP can't be loaded, since {str(cause).rstrip('.')}. To go on without it and the "
         "class names, pass --backbone fast"
     )
+
+
+def has_layer_views(encoder: Encoder) -> bool:
+    return has_lean_form(encoder) and encoder.architecture.name == "dinov2"
 
 
 def _in_float32(encoder: Encoder, pixels: list[np.ndarray], device: torch.device) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from farfield.core.settings import Recipe
 from farfield.datasets.preprocessor import Preprocessor
 from farfield.datasets.training_set import Representation
+from farfield.features.images import ImageFeaturizer
 from farfield.networks.augment import strong_view
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import Architecture, Encoder, hog_encoder, seeded
@@ -58,6 +59,10 @@ class Images(Representation):
         if isinstance(self.backbone, Architecture):
             return hog_encoder(self.pixels.shape[1])
         return self.backbone()
+
+    def featurizer(self) -> ImageFeaturizer:
+        """What gives a new image the views that these have."""
+        return ImageFeaturizer(self.feature_encoder(), preprocessor=self.preprocessor)
 
     def inputs_for(self, encoder: Encoder) -> np.ndarray:
         """The pixels, or their kept tokens if only this encoder's last blocks train."""

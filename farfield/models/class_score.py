@@ -8,9 +8,10 @@ from torch import Tensor
 
 from farfield.datasets.training_set import Head, Views
 from farfield.features.featurizer import MAIN
+from farfield.features.joined import JoinedHead
 from farfield.features.representations import Features
 from farfield.methods.inspection.detector import Detector
-from farfield.models.heads import HeadNetwork
+from farfield.models.heads import HeadNetwork, innermost
 from farfield.networks.classifiers import Classifier
 from farfield.shallow.views import ViewProbe
 from farfield.tasks.base import Task
@@ -35,7 +36,9 @@ class HeadScore:
         return self._log_odds(torch.tensor(logits)).numpy()
 
     def slopes(self, views: Views) -> Views | None:
-        if not isinstance(self.head, Classifier | ViewProbe):
+        if not isinstance(innermost(self.head), Classifier | ViewProbe):
+            if isinstance(self.head, JoinedHead):
+                return None  # A step in each feature of every view would take too long.
             unused = {name: np.zeros_like(view) for name, view in views.items()}
             found = self._differences(views[MAIN])
             return unused | {MAIN: found} if found.any() else None

@@ -27,6 +27,7 @@ from farfield.models.class_score import HeadScore
 from farfield.models.heads import (
     KernelHead,
     head_width,
+    innermost,
     pack_head,
     restore_head,
     standalone,
@@ -145,6 +146,11 @@ class FeatureModel(Model):
                 "this model scales deep images in its own way, so it takes no features from "
                 "`embed`: give it the images, or one grey image in memory as [array]"
             )
+        if inputs.are_features and of_images and len(of_images.weights) > 1 and not self.plain:
+            raise FarfieldError(
+                "this model reads several views of an image, so it takes no features from "
+                "`embed`: give it the images"
+            )
         return self.plain() if self.plain and inputs.are_features else self
 
     def scores(self, views: Views, rows: np.ndarray | None = None) -> np.ndarray:
@@ -153,7 +159,7 @@ class FeatureModel(Model):
         if not len(rows):
             return np.empty((0, len(self.classes)))
         values = self.head.scores(Features(views[MAIN], all_views=views), rows)
-        if isinstance(self.head, KernelHead) and not self.temperature:
+        if isinstance(innermost(self.head), KernelHead) and not self.temperature:
             return values
         return self.task.scores(
             torch.tensor(values.astype(float) / (self.temperature or 1))

@@ -14,6 +14,7 @@ from farfield.core.linear import LinearProbe, euclidean, unit_length
 from farfield.core.storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
 from farfield.datasets.training_set import Head, Representation
 from farfield.features.featurizer import MAIN
+from farfield.features.joined import JoinedHead
 from farfield.kernels.expansion import Expansion
 from farfield.methods.inspection.detector import Detector
 from farfield.networks.classifiers import (
@@ -48,8 +49,15 @@ def standalone(head: Head, samples: Representation) -> Head:
     return probe_classifier(None, head) if isinstance(head, LinearProbe) else head
 
 
+def innermost(head: Head) -> Head:
+    """The part of a head that classifies, after any join of the views."""
+    return head.head if isinstance(head, JoinedHead) else head
+
+
 def head_width(head: Head) -> int:
     """The width of the main view that a stored head takes."""
+    if isinstance(head, JoinedHead):
+        return head_width(head.join)
     if isinstance(head, KernelHead):
         return head.points.shape[1]
     if isinstance(head, Detector):  # Without patches, a point is the main view and one zero.
@@ -65,17 +73,21 @@ class HeadNetwork(nn.Module):
 
     def __init__(self, head: Head) -> None:
         super().__init__()
-        if not isinstance(head, Classifier | ViewProbe | Detector):
+        if not isinstance(innermost(head), Classifier | ViewProbe | Detector):
             raise FarfieldError(
                 "a kernel method's or an estimator's model can't be written as ONNX"
             )
-        self.head = head
+        self.join = HeadNetwork(head.join) if isinstance(head, JoinedHead) else None
+        self.head = innermost(head)
 
     def forward(self, views: dict[str, Tensor]) -> Tensor:
+        if self.join:
+            views = {MAIN: self.join(views)}
         if isinstance(self.head, Classifier):
             return self.head(views[MAIN])
         if isinstance(self.head, Detector):
             return self.head.logits(views)
+        assert isinstance(self.head, ViewProbe)
         weights = self.head.weights.items()
         parts = (F.normalize(views[name]) @ torch.tensor(weight) for name, weight in weights)
         return sum(parts, torch.tensor(self.head.bias))
@@ -83,7 +95,7 @@ class HeadNetwork(nn.Module):
 
 def is_storable(head: Head) -> bool:
     return isinstance(
-        head, LinearProbe | ViewProbe | Classifier | Expansion | KernelHead | Detector
+        innermost(head), LinearProbe | ViewProbe | Classifier | Expansion | KernelHead | Detector
     )
 
 
@@ -95,6 +107,9 @@ def pack_head(head: Head) -> tuple[Arrays, dict[str, Any]]:
             return with_prefix("view", head.weights) | {"bias": head.bias}, {}
         case Classifier():
             return pack_classifier(head)
+        case JoinedHead():
+            arrays, description = pack_head(head.head)
+            return arrays | with_prefix("join", pack_head(head.join)[0]), description
         case Detector():
             return head.pack(), {}
         case Expansion():
@@ -108,6 +123,10 @@ def pack_head(head: Head) -> tuple[Arrays, dict[str, Any]]:
 
 
 def restore_head(arrays: Arrays, description: dict[str, Any]) -> Head:
+    if join := under_prefix("join", arrays):
+        rest = {name: array for name, array in arrays.items() if not name.startswith("join.")}
+        probe = ViewProbe(under_prefix("view", join), join["bias"])
+        return JoinedHead(probe, restore_head(rest, description))
     if weights := under_prefix("view", arrays):
         return ViewProbe(weights, arrays["bias"])
     if "flaws" in arrays:

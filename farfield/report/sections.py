@@ -64,7 +64,12 @@ class Section:
 
 
 def udg_section(
-    data: str, tables: Tables, manifest: pd.DataFrame, splits: Tables, sampled: Mapping[str, Arrays]
+    data: str,
+    tables: Tables,
+    manifest: pd.DataFrame,
+    splits: Tables,
+    sampled: Mapping[str, Arrays],
+    finetune_from: float | None = None,
 ) -> Section:
     section = Section("A domain never seen", terms=terms.UDG)
     section.explain(tables)
@@ -72,12 +77,14 @@ def udg_section(
         tables[name].assign(share=tables[name]["fraction"].map("{:g}%".format))
         for name in ("summary", "domains")
     )
-    main, tested = headline(summary), ", ".join(domains["test_domain"].unique())
+    main, tested = headline(summary, finetune_from), ", ".join(domains["test_domain"].unique())
     setting = main["setting"].iloc[0]
     fraction = min(main["fraction"], key=lambda percent: abs(percent - 10))
     where = f"{data}; tested on {tested}; setting {setting}; {fraction:g}% of the labels"
     runs, classes = (
-        headline(table[(table["setting"] == setting) & (table["fraction"] == fraction)])
+        headline(
+            table[(table["setting"] == setting) & (table["fraction"] == fraction)], finetune_from
+        )
         for table in (tables["draws"], tables["classes"])
     )
     if (count := main.groupby(["setting", "fraction"]).ngroups) > 1:
@@ -88,7 +95,13 @@ def udg_section(
         )
     which = f" (1 of {count} comparisons)" if count > 1 else ""
     section.judge(where + which, runs, "accuracy", tables)
-    if unprobed := ", ".join(main["method"][main["evaluation"] != "linear"].unique()):
+    if finetune_from:
+        section.notes.append(
+            f"With {finetune_from:g}% of the labels or more, a network is judged by fine-tuning, "
+            "and with fewer by a linear probe."
+        )
+    probed = summary["method"].isin(_probes(summary)["method"])
+    if unprobed := ", ".join(summary["method"][~probed].unique()):
         section.notes.append(
             f"A method that trains its whole network on the labels ({unprobed}) has no linear "
             "probe. It competes for the lead, but its scores stand in tables of their own."
@@ -118,11 +131,20 @@ def udg_section(
     for setting, rows in summary.groupby("setting", sort=False):
         chance = rows["chance"].mean()
         where = f"{setting} on {data}, tested on {tested}; guessing gets {chance:.1f}%."
+        if finetune_from:
+            caption = (
+                f"Accuracy (%) of a linear probe below {finetune_from:g}% of the labels, and of "
+                f"fine-tuning from there on: {where}"
+            )
+            judged, name = main[main["setting"] == setting], f"udg_{setting}_protocol"
+            section.tables.append(pivot(name, caption, judged, _LABELS, "share", "accuracy"))
         for evaluation, title in EVALUATIONS.items():
             if len(own := rows[rows["evaluation"] == evaluation]):
                 name = f"udg_{setting}" + f"_{evaluation}" * (evaluation != "linear")
                 caption = f"Accuracy (%) of {title}, by share of the labels: {where}"
-                place = section.tables if evaluation == "linear" else section.details
+                place = (
+                    section.details if finetune_from or evaluation != "linear" else section.tables
+                )
                 place.append(pivot(name, caption, own, _LABELS, "share", "accuracy"))
         each = _probes(domains[(domains["setting"] == setting) & (domains["fraction"] == fraction)])
         if each["test_domain"].nunique() > 1:

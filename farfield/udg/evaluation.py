@@ -83,14 +83,21 @@ class FineTuning:
         return run_network(self.latest, self.images, rows, self.runtime.device).argmax(1)
 
 
-def score(learners: Mapping[str, Learner], split: Split, settings: Udg, seed: int) -> pd.DataFrame:
-    """Count right answers and images by evaluation, fraction, draw, test domain and class."""
+def score(
+    learners: Mapping[str, Learner], split: Split, settings: Udg, seed: int, tuned_from: float = 0
+) -> pd.DataFrame:
+    """Count right answers and images by evaluation, fraction, draw, test domain and class.
+
+    Fine-tuning is left out below `tuned_from` percent of the labels.
+    """
     test = split.labeled("test")
     cells = split.part("test")[["domain", "class"]].rename(columns={"domain": "test_domain"})
     tables = []
     for percent, draw, train in label_draws(split, settings, seed):
         for evaluation, learner in learners.items():
-            if evaluation == "finetune" and draw >= settings.finetune_draws:
+            if evaluation == "finetune" and (
+                draw >= settings.finetune_draws or percent < tuned_from
+            ):
                 continue
             right = learner(train, test.rows) == test.labels
             counts = cells.assign(right=right, images=1).groupby(["test_domain", "class"]).sum()

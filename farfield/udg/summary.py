@@ -1,5 +1,7 @@
 """From counts of right answers to the tables of UDG accuracy."""
 
+import math
+
 import pandas as pd
 
 from farfield.core.tables import mean_and_spread
@@ -30,15 +32,21 @@ def summarise(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
     }
 
 
-def headline(table: pd.DataFrame) -> pd.DataFrame:
-    """The linear probe's rows. A method that has no probe stands with its own classifier."""
-    probed = table["method"].isin(table["method"][table["evaluation"] == "linear"])
-    return table[(table["evaluation"] == "linear") | ~probed]
+def headline(table: pd.DataFrame, finetune_from: float | None = None) -> pd.DataFrame:
+    """The rows by which the methods are judged.
+
+    These are the linear probe's, and fine-tuning's from `finetune_from` percent of the labels on.
+    A method that has only one of the two stands with that one.
+    """
+    is_linear, is_tuned = table["evaluation"] == "linear", table["evaluation"] == "finetune"
+    probed, tunable = (table["method"].isin(table["method"][own]) for own in (is_linear, is_tuned))
+    by_tuning = ~probed | (tunable & (table["fraction"] >= (finetune_from or math.inf)))
+    return table[is_tuned.where(by_tuning, is_linear)]
 
 
-def metrics_of(summary: pd.DataFrame) -> dict[str, dict]:
+def metrics_of(summary: pd.DataFrame, finetune_from: float | None) -> dict[str, dict]:
     metrics: dict[str, dict] = {}
-    for row in headline(summary).to_dict("records"):
+    for row in headline(summary, finetune_from).to_dict("records"):
         method = metrics.setdefault(row["setting"], {}).setdefault(row["method"], {})
         method[f"{row['fraction']:g}%"] = round(row["accuracy"], 2)
     return metrics

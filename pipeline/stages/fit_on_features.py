@@ -1,4 +1,4 @@
-"""With a pretrained backbone: a linear probe and the kernel methods, on CLDA's own splits."""
+"""With a pretrained backbone: a linear probe, `auto` and the kernel methods, on CLDA's splits."""
 
 from functools import partial
 from pathlib import Path

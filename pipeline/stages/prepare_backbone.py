@@ -16,10 +16,11 @@ from farfield.core.files import (
 )
 from farfield.core.parallel import cluster, core_count
 from farfield.core.tables import read_table
+from farfield.features.joined import views_featurizer
 from farfield.networks.backbones import fetch_encoder
 from farfield.networks.devices import choose_device
 from farfield.networks.embedding import run_network
-from farfield.networks.encoders import save_encoder
+from farfield.networks.encoders import Encoder, save_encoder
 from farfield.networks.kept_features import embed_pictures
 from farfield.networks.kept_tokens import KEPT_VIEW, keep_tokens, with_trained_blocks
 from pipeline import paths
@@ -27,6 +28,22 @@ from pipeline.backbones import Backbone
 from pipeline.params import Params
 from pipeline.runner import run_stage
 from pipeline.users_files import located
+
+
+def store_views(
+    params: Params, stored: Backbone, encoder: Encoder, images: np.ndarray, device: torch.device
+) -> list[tuple[str, float]]:
+    """Save the networks and the images' views. Return the views' names and weights, in order."""
+    second = params.chosen_recipe.second_backbone
+    featurizer = views_featurizer(encoder, second and located(second)[0])
+    save_encoder(stored.weights, encoder)
+    if featurizer.second:
+        save_encoder(stored.second_weights, featurizer.second)
+    with cluster(params.compute.workers, params.compute.scheduler):
+        views, _ = featurizer.views(list(np.asarray(images)), device)
+    for number, name in enumerate(featurizer.weights):
+        write_array(stored.view(number), views[name])
+    return list(featurizer.weights.items())
 
 
 def main(params: Params, line: str) -> None:
@@ -44,7 +61,9 @@ def main(params: Params, line: str) -> None:
             )
             about["architecture"] = asdict(encoder.architecture)
             encoder = with_trained_blocks(encoder, recipe.trained_blocks)
-            if encoder.architecture.pretrained:
+            if encoder.architecture.pretrained and recipe.views:
+                about["views"] = store_views(params, Backbone(folder), encoder, images, device)
+            elif encoder.architecture.pretrained:
                 save_encoder(Backbone(folder).weights, encoder)
                 if recipe.trained_blocks:
                     view, file = KEPT_VIEW[line], Backbone(folder).tokens

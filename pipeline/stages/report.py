@@ -95,7 +95,14 @@ def udg_section(params: Params, manifest: pd.DataFrame) -> Section:
             for folder in (paths.UDG_SCORES / method, paths.UDG_BASELINES):
                 if (file := folder / method / "sample.safetensors").exists():
                     sampled[method] = load_arrays(file)[0]
-        section = sections.udg_section(title_of(params.images), tables, manifest, splits, sampled)
+        section = sections.udg_section(
+            title_of(params.images),
+            tables,
+            manifest,
+            splits,
+            sampled,
+            params.chosen_recipe.finetune_from,
+        )
     section.notes += plan_notes(paths.UDG_SPLITS)
     section.notes += conditions_notes(tables, "udg", "input view, augmentation and probe features")
     if {"farfield", "darling_matched"} <= set(tables.get("methods", {}).get("method", ())):

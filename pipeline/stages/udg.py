@@ -18,7 +18,8 @@ def main(params: Params) -> None:
     scores = stack_tables(read_table(folder / "scores.csv") for folder in folders)
     losses = stack_tables(read_table(paths.UDG_ENCODERS / name / "losses.csv") for name in methods)
     tables = summarise(scores) if len(scores) else {}
-    measured = metrics_of(tables["summary"]) if tables else {}
+    finetune_from = params.chosen_recipe.finetune_from
+    measured = metrics_of(tables["summary"], finetune_from) if tables else {}
     metrics = {}
     for setting in params.udg.settings:
         reasons = (reason for title, reason in plan.skipped.items() if title.startswith(setting))
@@ -37,7 +38,7 @@ def main(params: Params) -> None:
             tables["predictions"] = read_table(kept / "predictions.csv")
             tables |= {"methods": described, "selection": selection}
     write_plot("udg_loss", losses, "setting", "method", "step", "loss")
-    curves = headline(tables["summary"]) if tables else scores
+    curves = headline(tables["summary"], finetune_from) if tables else scores
     write_plot("udg_accuracy", curves, "setting", "method", "fraction", "accuracy")
     write_results("udg", metrics, tables | {"losses": losses})
 

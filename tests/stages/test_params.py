@@ -26,6 +26,7 @@ def test_the_defaults_in_code_are_those_of_params_yaml():
         ("recipes: {quick: {pretrain: {steps: -1}}}", "recipes.quick.pretrain.steps: got -1"),
         ("compute: {nodes: 2}", "compute: several nodes need `rendezvous`"),
         ("clda: {export: mme, methods: [clda]}", "clda.export: 'mme' is not among"),
+        ("recipes: {quick: {views: true}}", "`views` needs `frozen: true`"),
         ("version: 2", "version: got 2"),
     ],
 )
@@ -43,3 +44,10 @@ def test_values_are_taken_as_dvc_and_people_write_them():
         "none",
         [3],
     )
+
+
+def test_an_older_project_can_name_a_recipe_that_its_file_lacks():
+    current = load_params(ROOT / "params.yaml")
+    older = validate({"recipe": "views", "recipes": {"quick": {}}})
+    assert older.chosen_recipe == current.recipes["views"]
+    assert validate({"recipe": "views", "recipes": {"views": {}}}).chosen_recipe.views is False

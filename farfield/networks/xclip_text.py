@@ -4,15 +4,16 @@ import numpy as np
 import torch
 
 from farfield.core.errors import FarfieldError
-from farfield.networks.hugging_face import TextTower, _quiet_transformers
+from farfield.networks import hub
+from farfield.networks.hugging_face import TextTower, _quiet_transformers, load_model
 
 
 def fetch_xclip_text_tower(name: str) -> TextTower:
     """X-CLIP also adjusts a text to each clip. That is left out, so that a class is one vector."""
     with _quiet_transformers() as transformers:
         try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            model = transformers.XCLIPModel.from_pretrained(name).eval()
+            tokenizer = hub.load(transformers.AutoTokenizer, name, hub.TOKENIZER)
+            model = load_model(transformers.XCLIPModel, name)[0].eval()
         except (OSError, ValueError, TypeError, ImportError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise FarfieldError(f"the text side of {name} can't be loaded: {cause}") from error

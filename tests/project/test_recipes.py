@@ -75,7 +75,9 @@ def test_the_papers_recipe_probes_few_labels_and_fine_tunes_on_many(study):
     }
     metrics = json.loads((study / "reports/udg.json").read_text())["all_correlated"]
     for method, evaluations in judged_by.items():
-        expected = [accuracy[method, *cell] for cell in zip(evaluations, (1, 5, 10, 100))]
+        expected = [
+            accuracy[method, *cell] for cell in zip(evaluations, (1, 5, 10, 100), strict=True)
+        ]
         assert list(metrics[method].values()) == pytest.approx(expected, abs=0.01)
 
     predictions = read_table(study / "reports/udg/predictions.csv")

@@ -137,12 +137,22 @@ def _add_timeline(timeline: argparse.ArgumentParser) -> None:
     add = timeline.add_argument
     add("model", metavar="MODEL", help="a model of clips: its folder or file")
     add("videos", nargs="+", metavar="VIDEO", help="files, or folders of them")
-    add("--window", type=float, metavar="SECONDS", help="default: the training clips' length")
-    add("--stride", type=float, metavar="SECONDS", help="default: half the window")
-    add("--background", metavar="CLASS", help="a class that is no event; default: background")
-    add("--keep-unfamiliar", action="store_true", help="give every moving stretch a class")
+    add(
+        "--window",
+        type=float,
+        metavar="SECONDS",
+        help="the sliding window's length; default: that of the training clips",
+    )
+    add(
+        "--stride",
+        type=float,
+        metavar="SECONDS",
+        help="the step between windows; default: half a window",
+    )
+    add("--background", metavar="CLASS", help="a class that is not an event; default: background")
+    add("--keep-unfamiliar", action="store_true", help="give a class to everything that moves")
     add("--vtt", type=Path, metavar="FILE", help="write the events as WebVTT subtitles")
-    add("--picture", type=Path, metavar="FILE", help="draw them, with a frame for each")
+    add("--picture", type=Path, metavar="FILE", help="draw the events, with a frame for each")
     add("--device", default="cpu", help=f"{_DEVICES}; default: cpu")
     timeline.set_defaults(run=_timeline)
 
@@ -173,27 +183,52 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
         "data",
         nargs="+",
         metavar="[SOURCE ...] TARGET",
-        help="folders, archives or tables: the labeled sources, if any, and last the new domain's",
+        help="the labeled images, if any, and then the new ones: folders, archives or tables",
     )
-    add("--out", type=Path, default=Path("result"), metavar="DIR", help="default: result")
+    add(
+        "--out",
+        type=Path,
+        default=Path("result"),
+        metavar="DIR",
+        help="the result; default: result",
+    )
     add(
         "--labels",
         action="append",
         metavar="CSV",
-        help="target labels: path, class and optionally purpose; repeat it for several tables",
+        help="a table of labels for the target, with the columns path and class; may be repeated",
     )
-    add("--method", help="such as pooled, coral or finetune; default: auto")
+    add("--method", help="how to learn, such as pooled, coral or finetune; default: auto")
     add(
         "--backbone",
-        help="`fast`, or a model's name or path; default: DINOv2-small with SigLIP 2, or X-CLIP",
+        help="the network that computes features: fast, hog, or a model's name or path; "
+        "default: DINOv2-small with SigLIP 2, and X-CLIP for clips",
     )
-    add("--classes", metavar="NAMES", help="such as cat,dog, or a table of class and description")
-    add("--normal", metavar="GOOD", help="the class that has no defects, or a folder of its images")
-    add("--false-alarms", metavar="SHARE", help="of the normal images, at most; default: 0.05")
+    add(
+        "--classes",
+        metavar="NAMES",
+        help="the classes, as in cat,dog, or a table with the columns class and description",
+    )
+    add(
+        "--normal",
+        metavar="GOOD",
+        help="find defects: give a folder of good images, or the name of the good class",
+    )
+    add(
+        "--false-alarms",
+        metavar="SHARE",
+        help="the share of good images that may be flagged; default: 0.05",
+    )
+    add(
+        "--teacher",
+        help="learn from your own classifier: a table of its scores, or its name or folder",
+    )
     add("--tags", action="store_const", const=True, help="an image may have several classes")
-    add("--teacher", help="a table of your classifier's scores, or its name or folder")
     add("--weights", metavar="FILE", help="weights for the architecture that --backbone names")
-    add("--shares", help="the target's class shares: even, source, or such as ok=0.9,cracked=0.1")
+    add(
+        "--shares",
+        help="how common each class is in the target: even, source, or as in ok=0.9,cracked=0.1",
+    )
     add(
         "--recall",
         action="append",
@@ -206,11 +241,24 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="mark answers for review until the rest is this accurate",
     )
-    add("--to-label", type=_natural, metavar="N", help="images to suggest; default: 3 a class")
     add(
-        "--sample", type=_natural, metavar="N", help="random ones to train and measure; default: 30"
+        "--to-label",
+        type=_natural,
+        metavar="N",
+        help="how many images to suggest for labeling; default: 3 for each class",
     )
-    add("--check", type=_natural, metavar="N", help="random ones that only measure; default: 0")
+    add(
+        "--sample",
+        type=_natural,
+        metavar="N",
+        help="how many random images to ask labels for, to train and measure; default: 30",
+    )
+    add(
+        "--check",
+        type=_natural,
+        metavar="N",
+        help="how many random images to ask labels for, only to measure; default: 0",
+    )
     add(
         "--new-class",
         dest="new_classes",
@@ -222,7 +270,7 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
     add(
         "--forget-labels",
         action="store_true",
-        help="drop DIR's earlier labels and settings; a copy of the labels is kept",
+        help="start without the earlier labels and settings; a copy of the labels is kept",
     )
     add(
         "--skip-unreadable",
@@ -230,7 +278,7 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
         const=True,
         help="go on without the unreadable files",
     )
-    add("--seed", type=_natural, help="default: 0")
+    add("--seed", type=_natural, help="the seed of the random draws; default: 0")
     add("--device", default="auto", help=f"{_DEVICES}; default: auto")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers compute features")
     adapt.set_defaults(run=_adapt)
@@ -293,7 +341,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     model_help = "a folder such as result or models/clda, or its model.safetensors"
 
-    _add_adapt(commands.add_parser("adapt", help="make a model for a barely labeled domain"))
+    _add_adapt(
+        commands.add_parser("adapt", help="make a model for new images, from few labels or none")
+    )
 
     label = commands.add_parser("label", help="label in a browser, while the model learns")
     label.add_argument("folder", type=Path, metavar="DIR", help="a result of `farfield adapt`")
@@ -304,7 +354,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_distill(commands.add_parser("distill", help="make a small, fast model from a result"))
     _add_timeline(commands.add_parser("timeline", help="list a long video's events, as CSV"))
 
-    init = commands.add_parser("init", help="make a new git and DVC project")
+    init = commands.add_parser("init", help="make a DVC project for comparing methods")
     init.add_argument("folder", type=Path, metavar="DIR")
     for key in _DATA:
         init.add_argument(
@@ -313,11 +363,11 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument(
         "--recipe",
         choices=["quick", "paper", "pretrained", "views", "tuned"],
-        help="default: quick",
+        help="the network and its schedules; default: quick",
     )
     init.set_defaults(run=_init)
 
-    example = commands.add_parser("example", help="draw good and flawed parts to try it on")
+    example = commands.add_parser("example", help="draw example images to try Farfield on")
     example.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
     example.set_defaults(run=_example)
 
@@ -336,7 +386,9 @@ def _parser() -> argparse.ArgumentParser:
         help="files or folders; `-` reads paths from standard input",
     )
     predict.add_argument(
-        "--maps", metavar="DIR", help="draw where the evidence lies, and add its peak as columns"
+        "--maps",
+        metavar="DIR",
+        help="write a picture of each image that shows what its answer rests on",
     )
     predict.add_argument(
         "--sort", metavar="DIR", help="copy the files into a folder for each answer, or `review`"
@@ -353,12 +405,12 @@ def _parser() -> argparse.ArgumentParser:
     onnx.add_argument(
         "--fixed-size",
         action="store_true",
-        help="leave the preprocessing out, as accelerators need",
+        help="leave the preprocessing out, for accelerators that need a fixed input size",
     )
     onnx.add_argument(
         "--int8",
         metavar="IMAGES",
-        help="store 8-bit weights, if they cost under half a point on this folder's images",
+        help="store 8-bit weights, if that costs under half a point of accuracy on these images",
     )
     onnx.set_defaults(run=_onnx)
 
@@ -370,12 +422,14 @@ def _parser() -> argparse.ArgumentParser:
     drift.add_argument("--device", default="cpu", help=f"{_DEVICES}; default: cpu")
     drift.set_defaults(run=_drift)
 
-    doctor = commands.add_parser("doctor", help="name the device and versions, and test them")
+    doctor = commands.add_parser(
+        "doctor", help="check that the device and the installed packages work"
+    )
     doctor.add_argument("--device", default="auto", help=f"{_DEVICES}; default: auto")
     doctor.set_defaults(run=_doctor)
 
-    cache = commands.add_parser("cache", help="show the kept features' place and size")
-    cache.add_argument("--clear", action="store_true", help="delete them")
+    cache = commands.add_parser("cache", help="show the feature cache's place and size")
+    cache.add_argument("--clear", action="store_true", help="empty the cache")
     cache.set_defaults(run=_cache)
     return parser
 

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from farfield.adaptation.assessment import Assessment
-from farfield.adaptation.wording import as_count, as_text, between, misses, noun_of, outcome
+from farfield.adaptation.wording import (
+    answer_counts,
+    as_count,
+    as_text,
+    between,
+    misses,
+    noun_of,
+    outcome,
+)
 from farfield.core.errors import some_of
 from farfield.methods.inspection.nearest_patch import Calibration, NearestPatch
 from farfield.shallow.outliers import good_samples_needed
@@ -30,8 +38,8 @@ def findings(found: Assessment) -> Iterator[str]:
 
 def _answers(found: Assessment) -> Iterator[str]:
     counts = found.counts
-    listed = ", ".join(f"{name} {counts[name]:,}" for name in found.classes)
-    yield f"{flagged(found)} Its answers: {listed}."
+    listed = answer_counts((name, counts[name]) for name in found.classes)
+    yield f"{flagged(found)} {listed}"
 
 
 def _made_of(found: Assessment) -> Iterator[str]:

@@ -37,7 +37,7 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     method, backbone, shares, recall, seed, device
-        As in `adapt`. A backbone serves only if X holds files or images, and not features.
+        As in `adapt`. The backbone is used only if X holds files or images.
 
     Attributes
     ----------
@@ -122,7 +122,7 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
         return pd.DataFrame({"tags": np.where(known.any(1), tags, ""), "asked": asked})
 
     def predict(self, X: Any, sample_domain: Any = None) -> np.ndarray:
-        """The classes of samples of the target. `sample_domain` is taken for skada's sake."""
+        """The classes of samples of the target. `sample_domain` is ignored."""
         answers = self._answers(X)
         if self._tag_type is not None:
             return tag_matrix(answers["tags"], self._names()).astype(self._tag_type)
@@ -169,7 +169,7 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
 class Embedder(TransformerMixin, BaseEstimator):
     """`farfield.embed` as a transformer. Features pass through it.
 
-    Fitting learns only how to read the images: their bands, and the range of deep ones.
+    Fitting learns only how to read the images: their bands, and their range of values.
 
     Parameters
     ----------

@@ -124,7 +124,7 @@ class Learner:
             if set(is_target[readable]) != set(is_target):
                 raise FarfieldError(message)
             if not self.config.skip_unreadable:
-                raise FarfieldError(f"{message}. Mend them, or pass --skip-unreadable")
+                raise FarfieldError(f"{message}. Fix them, or pass --skip-unreadable")
             log.warning("left out, since %s", message)
             views = {name: _spread_out(view, readable) for name, view in views.items()}
         samples = Features(views[MAIN], True, ON_FEATURES, self.runtime, views, featurizer.weights)

@@ -10,6 +10,7 @@ import pandas as pd
 from farfield.adaptation import defects, tag_summary
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.wording import (
+    answer_counts,
     as_count,
     as_text,
     between,
@@ -207,8 +208,7 @@ def _unlearned(found: Assessment) -> Iterator[str]:
 
 def _class_counts(found: Assessment) -> Iterator[str]:
     counts = found.predictions["class"].value_counts()
-    listed = [f"{name} {count:,}" for name, count in counts.items()]
-    yield f"Its answers: {', '.join(listed)}."
+    yield answer_counts(counts.items())
     if never := [name for name in found.classes if name not in counts]:
         yield f"It never answers {some_of([repr(name) for name in never])}."
 
@@ -280,7 +280,7 @@ def _recalls(found: Assessment) -> Iterator[str]:
     table = found.per_class
     lowest = table[table["labels"] > 0].nsmallest(_MOST_CLASSES_LISTED, "recall")["class"]
     figures = [
-        f"{name} {as_text(recall)} ({between(recall)})"
+        f"{as_text(recall)} for {name!r} ({between(recall)})"
         for name in lowest
         if (recall := found.recall(name))
     ]

@@ -1,6 +1,7 @@
 """Figures in plain words."""
 
 import math
+from collections.abc import Iterable
 
 from farfield.adaptation.assessment import Assessment
 from farfield.trust.accuracy import Accuracy
@@ -14,6 +15,11 @@ def noun_of(found: Assessment) -> str:
 
 def with_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
+
+
+def answer_counts(counts: Iterable[tuple[str, int]]) -> str:
+    """The quotes keep a class that is a number apart from its count."""
+    return f"Its answers: {', '.join(f'{count:,} as {name!r}' for name, count in counts)}."
 
 
 def between(figure: Accuracy) -> str:

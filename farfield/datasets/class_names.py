@@ -111,7 +111,7 @@ def check_slips(where: object, classes: Iterable[str], sure: Collection[str] = (
         if meant := nearest_slip(name, likelier):
             text = f"{where}: the class {name!r} (samples: {count}) looks like a slip of {meant!r}"
             if count <= min(2, counts[meant] / 3) and not settled.find(name):
-                raise FarfieldError(f"{text}. Mend it, or name it with --new-class")
+                raise FarfieldError(f"{text}. Correct it, or name it with --new-class")
             log.warning("%s, and is read as a class of its own", text)
 
 

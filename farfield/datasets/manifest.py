@@ -117,7 +117,7 @@ def set_aside(
     """The readable rows and a table of the others. Unless `skip`, any such file is an error."""
     if causes and (not skip or len(causes) == len(manifest)):
         listing = "".join(f"\n  {path}: {cause}" for path, cause in causes.items())
-        remedy = "" if skip else " Mend them, or set `skip_unreadable: true` to go on without them."
+        remedy = "" if skip else " Fix them, or set `skip_unreadable: true` to go on without them."
         raise FarfieldError(
             f"{len(causes)} of {len(manifest)} files can't be read.{remedy}{listing}"
         )

@@ -97,7 +97,7 @@ def _office_home(downloads: Path, folder: Path) -> None:
             _unpack_parquet(fetch(shard, downloads), folder)
     except requests.RequestException as error:
         raise FarfieldError(
-            f"Office-Home's file list can't be had: {error}. Fetch {OFFICE_HOME.name} by hand "
+            f"Office-Home's file list can't be read: {error}. Fetch {OFFICE_HOME.name} by hand "
             f"and put it at {downloads / OFFICE_HOME.name}"
         ) from error
 

@@ -85,19 +85,19 @@ class TrainingSet:
     ----------
     classes : list of str
     labels : int array of shape (n,)
-        Places in `classes`, and -1 for a target sample whose label is not given.
+        Indices into `classes`, and -1 for a target sample whose label is not given.
     is_target : bool array of shape (n,)
     features : array of shape (n, width)
         Of unit length.
     distances : array of shape (matrices, n, n)
     seed : int
     rows : int array of shape (n,)
-        Each sample's place in `samples`, the data set's representation.
+        Each sample's index in `samples`, the data set's representation.
     validation : Labeled
         Further labeled target samples, as `rows` of `samples` and their `labels`. They may choose
         a setting, but not train. There may be none.
     tables : dict of pandas.DataFrame
-        Where `fit` may leave detail, such as training curves, for the line's result files.
+        Where `fit` may leave detail, such as training curves, for the experiment's result files.
     shares : array of shape (classes,), or None
         The target's class shares, if the user knows them.
 

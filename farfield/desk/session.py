@@ -50,7 +50,7 @@ class Session:
                 f"{error}. That is an option of `farfield adapt`: run it into this folder first"
             ) from error
         if is_stale:
-            log.info("Some labels have not reached the result's files yet. They do now.")
+            log.info("Adding the labels of the last session to the result's files.")
             self._save()
         threading.Thread(target=self._keep_fitting, daemon=True).start()
 

@@ -47,9 +47,9 @@ def embed(
 ) -> np.ndarray:
     """Compute a pretrained backbone's features of images or clips.
 
-    Features are kept by each image's content, so an image that was seen before costs little.
-    They depend on that image alone. So one of more than 8 bits is scaled by its own values, and of
-    more than three bands only three are read. `adapt` and `Embedder` keep both.
+    Features are cached by each image's content, so an image that was seen before costs little.
+    An image with more than 8 bits is scaled by its own values, and only three bands are read.
+    Use `Embedder` to scale all images alike and to read every band.
 
     Parameters
     ----------

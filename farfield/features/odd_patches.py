@@ -18,7 +18,7 @@ from farfield.features.images import pack_encoder
 from farfield.features.tokens import Tokenizer
 from farfield.networks import patch_bank, patches
 from farfield.networks.encoders import Encoder
-from farfield.networks.kept_features import Reader, kept_features
+from farfield.networks.kept_features import Reader, Wait, kept_features
 from farfield.networks.patch_bank import PatchBank, PatchSpace
 
 # The kept patches' points and distances, and the distance that is usual among all the image's.
@@ -67,12 +67,13 @@ class OddPatches(Featurizer):
 
     def views(self, samples: list[Picture], device: torch.device) -> tuple[Views, Causes]:
         assert self.encoder is not None
-        parts, causes = [], Causes()
+        parts, causes, wait = [], Causes(), Wait([])
         for start in range(0, max(1, len(samples)), _FILES_AT_ONCE):
             some = samples[start : start + _FILES_AT_ONCE]
             contents = content_keys(some) if self.cache else []
+            wait.passes, wait.scale = [self.encoder], (len(samples) - start) / max(1, len(some))
             rows, own = kept_features(
-                self.encoder, self._reader(), some, contents, device, self.cache
+                self.encoder, self._reader(), some, contents, device, self.cache, wait
             )
             parts.append(self._unflattened(rows))
             causes |= {start + place: cause for place, cause in own.items()}

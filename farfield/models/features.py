@@ -143,7 +143,7 @@ class FeatureModel(Model):
         of_images = self.featurizer if isinstance(self.featurizer, ImageFeaturizer) else None
         if inputs.are_features and of_images and of_images.preprocessor.stretches:
             raise FarfieldError(
-                "this model scales deep images in its own way, so it takes no features from "
+                "this model scales images of over 8 bits itself, so it takes no features from "
                 "`embed`: give it the images, or one grey image in memory as [array]"
             )
         if inputs.are_features and of_images and len(of_images.weights) > 1 and not self.plain:

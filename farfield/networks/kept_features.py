@@ -78,24 +78,25 @@ class Wait:
     passes: list[Encoder]  # those that are still to come
     advice: str = ""
     is_announced: bool = False
+    scale: float = 1  # how many times as many files the whole run has as the current pass
 
     def timing(
         self, encoder: Encoder, results: Iterator[Results], chunks: int, files: int
     ) -> Iterator[Results]:
         """The first chunk is not timed, since it sets the backbone up."""
         self.passes.remove(encoder)
-        later = sum(map(_cost, self.passes)) / _cost(encoder)
+        work = chunks * self.scale * (1 + sum(map(_cost, self.passes)) / _cost(encoder))
         timed, start = 2 * min(core_count(), _MOST_CHUNKS_AT_ONCE), 0.0
         for number, result in enumerate(results):
             start = start or time.monotonic()
-            minutes = (time.monotonic() - start) / timed * chunks * (1 + later) / 60
+            minutes = (time.monotonic() - start) / timed * work / 60
             if number == timed and minutes >= 1 and not self.is_announced:
                 self.is_announced = True
                 shown = f"{minutes:.1f}" if minutes < 5 else f"{minutes:.0f}"
                 log.warning(
-                    "The features take about %s min for %s new files, and are kept for later "
-                    "rounds. %s",
-                    *(shown, f"{files:,}", self.advice),
+                    "The features take about %s min for %s new files, and are cached for later "
+                    "runs. %s",
+                    *(shown, f"{files * self.scale:,.0f}", self.advice),
                 )
             yield result
 

@@ -18,7 +18,7 @@ class FittedEstimator(Protocol):
 
 
 class FewShotMethod(Method):
-    """The base of a method that learns from a labeled source and a barely labeled target.
+    """The base class of a method that learns from a labeled source and a few target labels.
 
     A subclass sets these attributes, and defines `fit`.
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from sklearn.metrics import roc_auc_score
 import farfield
 from farfield.cli import main
 from farfield.desk.session import Session
+from farfield.features import odd_patches
 from farfield.labels.label import Change
+from farfield.networks import kept_features
 from tests.support import tiny_dinov2
 
 KINDS = "dot", "line", "rust"
@@ -312,3 +315,16 @@ def test_each_kinds_map_points_at_its_own_flaw(taught):
     for kind, place in (("dot", (14, 14)), ("line", (42, 38))):
         (evidence,) = taught.model.explain([image], kind)
         assert np.hypot(*np.subtract(np.unravel_index(evidence.argmax(), (56, 56)), place)) < 12
+
+
+def test_the_announced_wait_covers_all_blocks_of_files(monkeypatch, caplog):
+    clock = iter(range(1, 10**6, 4))
+    monkeypatch.setattr(
+        kept_features, "time", type("Clock", (), {"monotonic": lambda: next(clock)})
+    )
+    monkeypatch.setattr(kept_features, "core_count", lambda: 1)
+    monkeypatch.setattr(odd_patches, "_FILES_AT_ONCE", 80)
+    farfield.adapt(None, parts(["good"] * 300, 71), normal=parts(["good"] * 4, 72), backbone="hog")
+    # A block takes under a minute. The estimate allows for the files that the bank has cached.
+    ((minutes, files),) = re.findall(r"about ([\d.]+) min for (\d+) new files", caplog.text)
+    assert 200 < int(files) <= 304 and float(minutes) == pytest.approx(int(files) / 80, rel=0.2)

@@ -17,7 +17,6 @@ from playwright.sync_api import expect
 import farfield
 from farfield.cli import main
 from farfield.core.tables import read_table
-from farfield.project import create_project
 from tests.adaptation.browsers import chromium
 from tests.adaptation.conftest import CLASSES
 from tests.adaptation.desks import desk
@@ -300,7 +299,7 @@ def test_a_result_of_data_in_memory_is_refused_with_the_remedy(tmp_path):
 
 
 def test_the_stages_labels_go_where_dvc_does_not_empty(page, folders, tmp_path):
-    create_project(study := tmp_path / "study", images="none")
+    main(["init", str(study := tmp_path / "study"), "--images", "none"])
     change(
         study,
         deploy__source=str(folders[0]),

@@ -5,9 +5,9 @@ from scipy.stats import binom, binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 
+from farfield import TrainingSet
 from farfield.core.linear import unit_length
 from farfield.core.methods import find_method
-from farfield.datasets.training_set import TrainingSet
 from farfield.features.representations import Features
 from farfield.shallow.neighbours import nearest
 from farfield.shallow.regression import fit_regression, one_hot, softmax

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import farfield
+from farfield import TrainingSet
 from farfield.core.linear import unit_length
-from farfield.datasets.training_set import TrainingSet
 from farfield.features.representations import Features
 from farfield.methods.auto import ViewRegression
 from farfield.methods.source_only import SourceOnly
@@ -197,7 +197,7 @@ def test_a_prelearned_classifier_counts_as_far_as_the_labels_bear_it_out():
 
 
 @pytest.mark.parametrize(
-    ("wishes", "message"),
+    ("settings", "message"),
     [
         ({"shares": "evn"}, "did you mean 'even'"),
         ({"shares": "a=0.5,e=0.5"}, "shares: got 'e'"),
@@ -207,6 +207,6 @@ def test_a_prelearned_classifier_counts_as_far_as_the_labels_bear_it_out():
         ({"accuracy": 1}, "between 0 and 1"),
     ],
 )
-def test_a_wrong_wish_is_named(wishes, message):
+def test_a_wrong_setting_is_named(settings, message):
     with pytest.raises(farfield.FarfieldError, match=message):
-        farfield.adapt(*shifted_clusters()[:2], **wishes)
+        farfield.adapt(*shifted_clusters()[:2], **settings)

@@ -1,5 +1,6 @@
 import errno
 import hashlib
+import json
 import os
 import time
 
@@ -8,12 +9,21 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
-from farfield.core import digests, feature_cache, storage
-from farfield.core.errors import FarfieldError
+import farfield
+from farfield import FarfieldError
+from farfield.core import digests, feature_cache
 from farfield.core.files import atomic, fingerprint, remove_partials
-from farfield.core.settings import SvmSolver
-from farfield.core.tables import mean_and_spread, read_table, to_csv, write_table
+from farfield.core.tables import mean_and_spread, read_table, write_table
+
+FEATURES = np.random.default_rng(0).normal(size=(8, 2))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return farfield.adapt((FEATURES, ["cat", "dog"] * 4), FEATURES + 0.1).model
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
@@ -40,8 +50,17 @@ def test_names_come_back_from_a_table_as_they_were(tmp_path_factory, names):
     assert read_table(file)["class"].tolist() == names
 
 
-def test_a_formula_stays_text_in_a_spreadsheet():
-    assert to_csv(pd.DataFrame({"class": ["=1+1"], "score": [-2]})) == "class,score\n'=1+1,-2\n"
+def test_a_formula_stays_text_in_a_spreadsheet(tmp_path):
+    np.save(file := tmp_path / "new.npy", FEATURES)
+    farfield.adapt((FEATURES, ["=1+1", "@a"] * 4), file).save(tmp_path / "result")
+    rows = (tmp_path / "result/predictions.csv").read_text("utf-8").splitlines()
+    place = rows[0].split(",").index("class")
+    assert {row.split(",")[place] for row in rows[1:]} == {"'=1+1", "'@a"}
+
+
+def test_a_negative_number_stays_a_number(tmp_path):
+    write_table(tmp_path / "t.csv", pd.DataFrame({"class": ["=1+1"], "score": [-2]}))
+    assert (tmp_path / "t.csv").read_text("utf-8") == "class,score\n'=1+1,-2\n"
 
 
 def test_the_spread_is_over_seeds_after_domains_are_averaged():
@@ -50,12 +69,13 @@ def test_the_spread_is_over_seeds_after_domains_are_averaged():
     assert (row["v"], row["std"]) == pytest.approx((52, np.std([50, 54], ddof=1)))
 
 
-def test_a_newer_format_is_refused_with_the_remedy(tmp_path, monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr(storage, "FORMAT_VERSION", 99)
-        storage.save_arrays(tmp_path / "m", {"a": np.ones(2)})
+def test_a_newer_format_is_refused_with_the_remedy(model, tmp_path):
+    model.save(file := tmp_path / "m")
+    with safe_open(file, "np") as stored:
+        description = json.loads(stored.metadata()["farfield"]) | {"format_version": 99}
+    save_file(load_file(file), tmp_path / "later", {"farfield": json.dumps(description)})
     with pytest.raises(FarfieldError, match="upgrade Farfield"):
-        storage.load_arrays(tmp_path / "m")
+        farfield.load(tmp_path / "later")
 
 
 def test_empty_names_and_missing_numbers_come_back_as_they_were(tmp_path):
@@ -65,11 +85,11 @@ def test_empty_names_and_missing_numbers_come_back_as_they_were(tmp_path):
     assert table["class"].tolist() == names and table["std"].isna().tolist() == [0, 1, 0, 0]
 
 
-def test_a_file_never_replaces_a_folder(tmp_path):
+def test_a_file_never_replaces_a_folder(model, tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/a.jpg").touch()
     with pytest.raises(FarfieldError, match="is a folder"):
-        write_table(tmp_path / "mine", pd.DataFrame())
+        model.save(tmp_path / "mine")
     assert (tmp_path / "mine/a.jpg").exists()
 
 
@@ -91,15 +111,17 @@ def test_only_dead_processes_partial_files_are_removed(tmp_path):
 
 
 @given(st.data())
-def test_any_damaged_byte_is_noticed_or_changes_nothing(tmp_path_factory, data):
-    file = tmp_path_factory.mktemp("stored") / "m"
-    storage.save_arrays(file, {"a": np.arange(9.0)}, classes=["cat"])
+def test_any_damaged_byte_is_noticed_or_changes_nothing(model, tmp_path_factory, data):
+    model.save(file := tmp_path_factory.mktemp("stored") / "m")
     damaged = bytearray(file.read_bytes())
     damaged[data.draw(st.integers(0, len(damaged) - 1))] ^= data.draw(st.integers(1, 255))
     file.write_bytes(damaged)
-    if kept := storage.load_kept(file):
-        assert np.array_equal(kept["a"], np.arange(9.0))
-        assert storage.read_description(file) == {"classes": ["cat"]}
+    try:
+        opened = farfield.load(file)
+    except FarfieldError:
+        return
+    assert opened.about == model.about
+    assert opened.predict(FEATURES).equals(model.predict(FEATURES))
 
 
 def test_a_digest_is_remembered_until_its_file_changes(tmp_path, monkeypatch):
@@ -118,9 +140,9 @@ def test_a_digest_is_remembered_until_its_file_changes(tmp_path, monkeypatch):
 
 
 def test_a_changed_setting_is_validated():
-    for change in ({"C": -1}, {"c": 1}):
+    for change in ({"image_size": -1}, {"size": 1}):
         with pytest.raises(ValueError):
-            SvmSolver().but(**change)
+            farfield.Recipe().but(**change)
 
 
 def test_a_full_cache_loses_its_oldest_files_but_none_in_use(tmp_path, monkeypatch):

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy.special import log_softmax, softmax
 
 import farfield
 from farfield import FarfieldError
-from farfield.adaptation.teachers import open_teacher
 from farfield.datasets.feature_files import read_features
-from farfield.datasets.inputs import Inputs, open_inputs
+from tests.support import noise_images
 
 RNG = np.random.default_rng(0)
 CLASSES = ["cat", "dog", "elk"]
@@ -22,11 +22,10 @@ UNHEARD_OF = {"blur": RNG.random(30), "lux": 900 * RNG.random(30), "ok": [0, 1] 
 UNHEARD_OF |= {"best": SCORES.max(axis=1), "lag": RNG.random(30) / 200}
 
 
-def taught(table, classes=(), target=None):
-    teacher = open_teacher(table, target or open_inputs(FEATURES), list(classes), "cpu")
-    return pd.DataFrame(np.exp(teacher.of_classes(teacher.classes)), columns=teacher.classes)[
-        sorted(teacher.classes)
-    ]
+def taught(table, classes=(), target=FEATURES, **options):
+    """The scores of a model that has nothing but the teacher to learn from."""
+    result = farfield.adapt(None, target, teacher=table, classes=classes or None, **options)
+    return result.predictions.filter(like="score_")
 
 
 @pytest.mark.parametrize("classes", [(), CLASSES])
@@ -45,12 +44,13 @@ def taught(table, classes=(), target=None):
     ],
 )
 def test_a_teachers_scores_are_found_among_other_columns(table, classes):
-    pd.testing.assert_frame_equal(taught(table, classes), SCORES, atol=0.011)
+    pd.testing.assert_frame_equal(taught(table, classes), taught(SCORES), atol=0.011)
 
 
 def test_a_class_that_the_teacher_spells_otherwise_is_named(caplog):
-    assert list(taught(SCORES.rename(columns={"elk": "elks"}), CLASSES)) == ["cat", "dog"]
-    assert "no scores of elk" in caplog.text
+    found = taught(SCORES.rename(columns={"elk": "elks"}), CLASSES)
+    assert "no scores of elk" in caplog.text and "score_elks" not in found
+    pd.testing.assert_frame_equal(found, taught(SCORES[["cat", "dog"]], CLASSES))
 
 
 def test_classes_may_bear_any_name_if_their_scores_add_up():
@@ -76,9 +76,12 @@ def test_columns_that_may_or_may_not_be_scores_are_named(table, named):
 @pytest.mark.parametrize(("column", "name"), [("photo", "{}.png"), ("id", "{}")])
 def test_a_teachers_rows_are_matched_by_any_column_of_the_files_names(tmp_path, column, name):
     files = [tmp_path / f"{n}.png" for n in range(30)]
-    target = Inputs(files, [file.name for file in files], [""] * 30, tmp_path)
+    for file, pixels in zip(files, noise_images(30), strict=True):
+        Image.fromarray(pixels).save(file)
     table = SCORES.assign(**{column: list(map(name.format, range(30)))}).iloc[::-1]
-    pd.testing.assert_frame_equal(taught(table, target=target), SCORES)
+    pd.testing.assert_frame_equal(
+        *(taught(each, target=files, backbone="hog") for each in (table, SCORES))
+    )
 
 
 def test_ids_and_sizes_beside_numbered_features_are_no_features(tmp_path, caplog):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from farfield.core.errors import FarfieldError
+from farfield import FarfieldError
 from farfield.datasets.feature_files import published_splits, read_features, scale_features
 from farfield.datasets.roles import Split
 

@@ -4,11 +4,11 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from farfield.core.errors import FarfieldError
+from farfield import FarfieldError
 from farfield.datasets import raster
 from farfield.datasets.images import decode_to_file
-from farfield.datasets.images import read_picture as read_image
 from farfield.datasets.manifest import set_aside
+from tests.datasets.seeing import pixels_of
 from tests.support import manifest_of, noise_images
 
 PICTURE = np.zeros((16, 16), np.uint8)
@@ -16,7 +16,7 @@ PICTURE[:8, :8], PICTURE[8:] = 255, 102
 
 
 def looks_right(path, expected=PICTURE):
-    return np.abs(read_image(path, 16).astype(int) - expected[..., None]).mean() < 3
+    return np.abs(pixels_of([path])[0] - expected[..., None]).mean() < 3
 
 
 @pytest.mark.parametrize(
@@ -55,9 +55,9 @@ def test_broken_exif_does_not_spoil_the_image(tmp_path):
 
 def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(raster, "MAX_PIXELS", 100)
-    Image.fromarray(PICTURE).save(tmp_path / "a.png")
+    Image.fromarray(PICTURE + 1).save(tmp_path / "a.png")  # No other test has cached this one.
     with pytest.raises(FarfieldError, match="limit of 100 pixels"):
-        read_image(tmp_path / "a.png", 16)
+        pixels_of([tmp_path / "a.png"])
 
 
 def test_decoding_keeps_the_order_and_names_each_bad_file(tmp_path):
@@ -115,7 +115,7 @@ def test_any_bit_depth_gives_the_same_picture(tmp_path, name, values):
 
 def test_deep_colours_keep_their_order(tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), np.full((16, 16, 3), (0, 0, 4095), "u2"))
-    assert read_image(tmp_path / "a.png", 16)[0, 0].tolist() == [255, 0, 0]
+    assert pixels_of([tmp_path / "a.png"])[0, 0, 0].tolist() == [255, 0, 0]
 
 
 @pytest.mark.parametrize("name", ["a.heic", "a.avif", "a.jp2", "a.tga", "a.bmp", "a.pgm"])

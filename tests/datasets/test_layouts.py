@@ -11,11 +11,9 @@ from PIL import Image
 
 import farfield
 from farfield import FarfieldError
-from farfield.adaptation.sources import open_sources
 from farfield.datasets import class_names, listings
-from farfield.datasets.inputs import open_inputs
-from farfield.datasets.kinds import kind_of
 from farfield.datasets.sources import open_source
+from tests.datasets.seeing import labeled_files
 from tests.support import stripes
 
 MASK = "(a mask)"
@@ -31,9 +29,8 @@ def write(root, files):
     return root
 
 
-def classes_in(source, root):
-    paths = (item.relative_to(root).as_posix() for item in source.items)
-    return dict(zip(paths, source.classes, strict=True))
+def classes_in(root, **options):
+    return dict(labeled_files(root, **options))
 
 
 @pytest.mark.parametrize(
@@ -60,7 +57,7 @@ def classes_in(source, root):
 def test_what_lies_beside_the_class_folders(tmp_path, more):
     root = write(tmp_path / "set", PETS | more)
     expected = {path: name for path, name in (PETS | more).items() if name not in (None, MASK)}
-    assert classes_in(open_sources(root), root) == expected
+    assert classes_in(root) == expected
     write(tmp_path / "other", PETS)
     table = open_source(str(tmp_path), "images", tmp_path, tmp_path).manifest()
     assert set(table["class"]) - {""} == set(expected.values())
@@ -78,16 +75,17 @@ def test_what_lies_beside_the_class_folders(tmp_path, more):
 )
 def test_the_classes_may_be_at_either_level(tmp_path, pattern):
     files = {pattern.format(n=n, c=c): c for n in (1, 2) for c in ("cat", "dog")}
-    assert classes_in(open_sources(write(tmp_path, files)), tmp_path) == files
+    assert classes_in(write(tmp_path, files)) == files
 
 
 def test_two_levels_that_could_be_the_classes_are_named(tmp_path):
     files = {f"{site}/{c}/1.png": c for site in ("north", "south") for c in ("cat", "dog")}
     with pytest.raises(FarfieldError, match=r"could be north, south, or .* cat, dog"):
-        open_sources(write(tmp_path, files))
-    assert classes_in(open_sources(tmp_path, known=["cat", "dog"]), tmp_path) == files
-    assert set(open_sources(tmp_path, known=["north", "south"]).classes) == {"north", "south"}
-    assert classes_in(open_inputs(tmp_path, known=["cat", "dog"]), tmp_path) == files
+        classes_in(write(root := tmp_path / "sites", files))
+    assert classes_in(root, classes=["cat", "dog"]) == files
+    assert set(classes_in(root, classes=["north", "south"]).values()) == {"north", "south"}
+    source = write(tmp_path / "pets", PETS)
+    assert classes_in(root, source=source, target=root) == files
 
 
 def test_adapt_leaves_out_masks_and_its_own_result_and_says_so(tmp_path, caplog):
@@ -105,19 +103,20 @@ def test_adapt_leaves_out_masks_and_its_own_result_and_says_so(tmp_path, caplog)
 def test_thumbnails_do_not_make_a_folder_of_clips_one_of_images(tmp_path):
     write(tmp_path, {f"{place}/{n}.png": "" for place in ("@eaDir", "thumbs") for n in range(2)})
     (tmp_path / "a.mp4").touch()
-    assert kind_of(tmp_path) == "videos"
+    with pytest.raises(FarfieldError, match=r"(?s)1 of 1 files.*a\.mp4"):
+        farfield.embed(tmp_path, "hog")
 
 
 def test_a_file_in_two_classes_is_named_and_teaches_neither(tmp_path, caplog):
     write(tmp_path, PETS)
     shutil.copy(tmp_path / "cat/1.png", tmp_path / "dog/x.png")
     shutil.copy(tmp_path / "dog/2.png", tmp_path / "dog/y.png")
-    found = classes_in(open_sources(tmp_path), tmp_path)
-    assert list(found) == ["cat/2.png", "dog/1.png", "dog/2.png", "dog/y.png"]
+    found = [name for name, _ in labeled_files(tmp_path)]
+    assert found == ["cat/2.png", "dog/1.png", "dog/2.png", "dog/2.png"]  # The last is y.png.
     assert "cat/1.png = " in caplog.text and "dog/x.png" in caplog.text
     shutil.copy(tmp_path / "cat/2.png", tmp_path / "dog/z.png")
     with pytest.raises(FarfieldError, match="Keep each file in one class"):
-        open_sources(tmp_path)
+        classes_in(tmp_path)
 
 
 def test_a_slip_among_a_sources_classes_is_refused_or_named(caplog):

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from farfield.core.errors import FarfieldError
+from farfield import FarfieldError
 from farfield.datasets import downloads, public
 from farfield.datasets.sources import locate, open_source
 

@@ -8,7 +8,7 @@ from itertools import product
 
 import pytest
 
-from farfield.core.errors import FarfieldError
+from farfield import FarfieldError
 from farfield.datasets import archives
 from farfield.datasets.sources import open_source
 from tests.support import needs_links

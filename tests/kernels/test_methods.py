@@ -8,13 +8,12 @@ from sklearn.base import clone
 from sklearn.metrics import average_precision_score
 from sklearn.svm import SVC
 
-from farfield.core.errors import FarfieldError
+from farfield import AdaptiveMKL, FarfieldError
 from farfield.core.methods import find_method
 from farfield.datasets.roles import Split
 from farfield.datasets.shot_splits import make_shot_split
 from farfield.experiments.few_shot import fit_and_score
 from farfield.features.representations import Features
-from farfield.kernels.adaptive_mkl import AdaptiveMKL
 from farfield.kernels.base_kernels import base_gammas, kernel_stack
 from farfield.kernels.problem import Problem
 from farfield.methods import transductive_ridge as transductive

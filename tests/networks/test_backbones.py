@@ -9,7 +9,7 @@ import torch
 import torchvision
 from safetensors.numpy import load_file
 
-from farfield.core.errors import FarfieldError
+from farfield import FarfieldError
 from farfield.core.linear import unit_length
 from farfield.core.storage import load_arrays, under_prefix
 from farfield.datasets.moving_digits import write_clip

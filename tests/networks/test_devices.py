@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from farfield import doctor
+from farfield import FarfieldError, doctor
 from farfield.cli import main
-from farfield.core.errors import FarfieldError
 from farfield.core.settings import Augmentation
 from farfield.networks import augment, compiling, devices, encoders, training
 from farfield.networks.classifiers import Classifier

@@ -3,7 +3,7 @@ import re
 import pytest
 import yaml
 
-from farfield.core.errors import FarfieldError
+from farfield import FarfieldError
 from pipeline.params import Params, load_params, validate
 from tests.support import ROOT
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from farfield.core.errors import FarfieldError
+from farfield import FarfieldError
 from farfield.core.methods import find_method
 from farfield.core.settings import Udg
 from farfield.datasets.roles import Split

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from farfield.core.errors import FarfieldError
+from farfield import FarfieldError
 from farfield.core.files import file_digest
 from farfield.core.settings import Extraction
 from farfield.datasets.folders import find_files

@@ -10,12 +10,18 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 # Test processes share the cores, so a thread that spins while it waits takes another test's time.
 os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
+SLOW_FIXTURES = {"browser", "tab", "tiny_models", "real_data"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under pytest-xdist, one process makes the project and runs all the tests that use it."""
+    """Mark the tests that are slow because of their folder or their fixtures.
+
+    Under pytest-xdist, one process makes the project and runs all the tests that use it.
+    """
     for item in items:
+        if item.path.parent.name == "project" or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
         if "project" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("project"))
 

@@ -46,6 +46,7 @@ def test_the_library_never_imports_the_stages():
         assert all(name[0] != "pipeline" for name in imports(file)), file
 
 
+@pytest.mark.slow
 def test_importing_changes_no_global_state_and_a_users_pipeline_does_no_harm(tmp_path):
     (tmp_path / "pipeline.py").write_text("raise SystemExit('not ours')")
     program = """

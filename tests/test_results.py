@@ -3,10 +3,13 @@
 import re
 
 import numpy as np
+import pytest
 import yaml
 
 from benchmarks import results
 from tests.support import environment
+
+pytestmark = pytest.mark.slow  # It starts other processes.
 
 
 def test_the_page_has_a_filled_block_for_each_table_and_no_other():

@@ -5,9 +5,12 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from farfield.cli import main
 from tests.support import ROOT
+
+pytestmark = pytest.mark.slow  # It fits many whole models of images.
 
 
 def without_figures(line):

@@ -18,6 +18,7 @@ from farfield.labels.label import Change
 from farfield.networks import kept_features
 from tests.support import tiny_dinov2
 
+pytestmark = pytest.mark.slow  # It fits many whole models of images.
 KINDS = "dot", "line", "rust"
 
 

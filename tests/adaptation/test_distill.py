@@ -18,6 +18,7 @@ from farfield.networks.checkpoints import Checkpoint
 from tests.adaptation.test_defects import GOOD, IS_DEFECT, NEW
 from tests.support import stripes, tiny_cnn
 
+pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 NAMES = np.array(["across", "down", "slanted"])
 
 

@@ -14,6 +14,7 @@ from farfield.core.seeding import random_stream
 from farfield.trust.accuracy import Accuracy
 from tests.support import BEE, shifted_clusters
 
+pytestmark = pytest.mark.slow  # It repeats many random draws.
 SOURCE, TARGET, TRUTH = shifted_clusters(noise=0.45, sizes=(300, 100, 100, 100), shift=0.5)
 
 

@@ -20,6 +20,8 @@ from farfield.networks.encoders import save_encoder
 from tests.adaptation.conftest import CLASSES
 from tests.support import BEE, noise_images, run, tiny_encoder
 
+pytestmark = pytest.mark.slow  # It fits many whole models of images.
+
 
 def adapt(folders, labels=None, **options):
     return farfield.adapt(*folders, labels, backbone="hog", **options)

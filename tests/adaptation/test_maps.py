@@ -19,6 +19,7 @@ from farfield.networks.attribution import Trace
 from farfield.networks.encoders import Architecture, Encoder, seeded
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow  # It fits many whole models of images.
 SIDE, MARK = 48, 12
 RELEASED = ROOT / "tests/released"
 

@@ -15,6 +15,8 @@ import farfield
 from farfield.core.tables import read_table
 from tests.adaptation.conftest import CLASSES
 
+pytestmark = pytest.mark.slow  # It fits many whole models of images.
+
 
 def data_of(folder):
     page = (folder / "index.html").read_text("utf-8")

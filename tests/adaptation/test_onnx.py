@@ -18,6 +18,7 @@ from farfield.networks import onnx_int8
 from farfield.networks.onnx_pixels import add_preprocessing
 from tests.support import ROOT, noise_images, run
 
+pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 MODEL = ROOT / "tests/released/1f826b1/clda.safetensors"
 SHAPES = [(16, 16), (1, 1), (5, 9), (16, 40), (97, 16), (480, 640), (7, 300)]
 

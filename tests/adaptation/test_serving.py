@@ -21,6 +21,7 @@ from farfield.models import predictor
 from farfield.networks import encoders, kept_features
 from tests.support import ROOT, noise_images
 
+pytestmark = pytest.mark.slow  # It fits many whole models of images.
 FIRST, SECOND, THIRD = (ROOT / "tests/released" / n for n in ("1f826b1", "3f4919c", "8f0728e"))
 SERVED = {
     "two backbones": (THIRD / "images_default.safetensors", THIRD / "new"),

@@ -28,6 +28,7 @@ from farfield.networks.encoders import seeded
 from tests.adaptation.conftest import CLASSES
 from tests.support import ROOT, noise_images, shifted_clusters
 
+pytestmark = pytest.mark.slow  # It fits many whole models of images.
 SOURCE, TARGET, TRUTH = shifted_clusters(noise=0.25)
 LOGITS = 2 * (TRUTH[:, None] == list("abcd")) + np.random.default_rng(0).normal(size=(240, 4))
 FILES_TRUTH = np.tile(CLASSES, 30)

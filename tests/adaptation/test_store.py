@@ -15,6 +15,8 @@ from farfield.core.tables import read_table, write_table
 from tests.adaptation.conftest import CLASSES
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow  # It fits many whole models of images.
+
 
 class Home:
     """A target of 12 images, and a result that holds labels for six of them."""

@@ -21,6 +21,7 @@ from farfield.networks.devices import as_input
 from farfield.networks.encoders import Architecture, Encoder, seeded
 from tests.support import ROOT, noise_images
 
+pytestmark = pytest.mark.slow  # It starts other processes.
 RELEASED = ROOT / "tests/released/8f0728e"
 MODEL, FILES = str(RELEASED / "images_hog.safetensors"), sorted((RELEASED / "new").iterdir())
 

@@ -23,6 +23,8 @@ from farfield.networks.embedding import run_network
 from tests.adaptation.conftest import CLASSES
 from tests.support import ROOT, noise_images
 
+pytestmark = pytest.mark.slow  # It fits many whole models of images.
+
 
 def test_the_layers_views_are_the_statistics_of_transformers_tokens(backbones):
     featurizer = choosing.featurizer_for(open_inputs(noise_images(3)), "images", None, True)

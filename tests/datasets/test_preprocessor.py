@@ -220,6 +220,7 @@ def test_embedded_features_depend_on_the_image_alone(caplog):
     assert "5 bands or pages" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_class_that_shows_only_in_the_last_band_is_learned_and_exported(tmp_path):
     first, second = (
         [np.dstack([*frames(900, 400, 6, seed=n), stripes(upright, n)]) for n in range(12)]
@@ -260,6 +261,7 @@ def test_arrays_are_read_where_their_shape_is_plain():
             farfield.embed(form, Cells())
 
 
+@pytest.mark.slow
 def test_the_onnx_recipe_gives_the_scores_of_predict_or_refuses(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, second = ([stripes(upright, n) // 8 + 29000 for n in range(6)] for upright in (0, 1))

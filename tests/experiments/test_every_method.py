@@ -17,6 +17,7 @@ from farfield.networks.encoders import save_encoder
 from farfield.udg import domain_classifier
 from tests.support import TINY, manifest_of, same_weights, stripes, tiny_encoder
 
+pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 MANIFEST = manifest_of("abc", "xy", 12)
 CLASSES, DOMAINS = MANIFEST["class"].to_numpy(), MANIFEST["domain"].to_numpy()
 RNG = np.random.default_rng(0)

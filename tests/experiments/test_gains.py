@@ -17,6 +17,7 @@ from farfield.udg.methods import domain_bridging as bridging
 from farfield.udg.pretrain import Unlabeled
 from tests.support import TINY
 
+pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 EACH = 120
 CLASSES, DOMAINS = np.arange(2 * EACH) % 4, np.repeat(["source", "target"], EACH)
 IN_TARGET = (DOMAINS == "target")[:, None]

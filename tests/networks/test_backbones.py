@@ -22,6 +22,7 @@ from farfield.networks.vit import _stepwise_attention as stepwise_attention
 from farfield.video import frames
 from tests.support import noise_images, swinging, tiny_encoder
 
+pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 IMAGES = noise_images(2, size=32)
 
 

@@ -27,6 +27,7 @@ from tests.support import (
     tiny_encoder,
 )
 
+pytestmark = pytest.mark.slow  # It starts other processes.
 DATA = Unlabeled(noise_images(30), np.arange(30), np.arange(30) % 3)
 CUDA = torch.device("cuda")
 

@@ -21,6 +21,7 @@ from tests.support import (
     tiny_encoder,
 )
 
+pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 UNLABELED = pretrain.Unlabeled(noise_images(30), np.arange(30), np.arange(30) % 3)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -15,6 +15,7 @@ from farfield.networks.encoders import load_encoder, save_encoder
 from farfield.networks.preprocessing import measure_normalisation
 from tests.support import noise_images
 
+pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 IMAGES = noise_images(2, size=64)
 PROCESSORS = "Beit Bit CLIP ConvNext DeiT EfficientNet Levit MobileNetV1 MobileNetV2 MobileViT "
 PROCESSORS += "PoolFormer Pvt Segformer Siglip VideoMAE ViT"

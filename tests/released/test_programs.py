@@ -12,6 +12,7 @@ from farfield import project
 from farfield.cli import main
 from tests.support import ROOT, run
 
+pytestmark = pytest.mark.slow  # It starts other processes.
 RELEASE = Path(__file__).with_name("1f826b1")
 
 

@@ -64,6 +64,7 @@ def test_a_method_without_a_probe_stands_in_no_table_of_probes(section):
     assert "probe" in tables["udg"].caption and "probe" in tables["udg_uncorrelated"].caption
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("browser")
 def test_a_phone_a_dark_screen_and_paper_get_the_whole_report(section):
     html = render_page([section], describe_run("quick", farfield.Recipe(), 0.2, [0]))

@@ -13,6 +13,7 @@ from pipeline import stamps
 from pipeline.params import Params, validate
 from tests.support import ROOT, run
 
+pytestmark = pytest.mark.slow  # It starts other processes.
 STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
 # How the work is spread over cores and machines changes no result.
 NEUTRAL = ["version", "compute", "methods", "udg.baselines", "clda.methods", "amkl.methods"]

@@ -27,6 +27,7 @@ from tests.support import (
     tiny_encoder,
 )
 
+pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 DATA = Unlabeled(noise_images(30), np.arange(30), np.arange(30) % 3)
 every_method = pytest.mark.parametrize("method", PRETRAINING_METHODS)
 

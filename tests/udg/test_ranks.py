@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from farfield.networks import ranks
 from farfield.networks.devices import CPU
@@ -17,6 +18,8 @@ from tests.support import (
     pretraining_task,
     run,
 )
+
+pytestmark = pytest.mark.slow  # It starts other processes.
 
 
 def states():

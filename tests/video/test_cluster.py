@@ -19,6 +19,7 @@ from farfield.video.features import ClipFeatures, extract_features, extract_once
 from farfield.video.pyramids import Pyramids, build_pyramids
 from tests.support import noise_images, write_clips
 
+pytestmark = pytest.mark.slow  # It starts other processes.
 distributed = pytest.importorskip("distributed")
 
 

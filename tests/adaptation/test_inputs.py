@@ -132,3 +132,8 @@ def test_no_damaged_byte_stops_the_feature_cache_or_changes_a_vector(tmp_path):
             assert all(np.array_equal(found[key], vectors[key]) for key in found), place
             cache.write({key: vectors[key] for key in vectors.keys() - found.keys()})
         assert len(cache.read(list(vectors))) == 4, place
+
+
+def test_a_class_that_is_a_digit_stands_apart_from_its_count():
+    result = farfield.adapt((SOURCE[0], np.arange(160) // 40), TARGET[:70])
+    assert "Its answers: 60 as '0', 10 as '1'." in result.summary

@@ -103,3 +103,8 @@ def test_a_width_among_measurements_is_a_feature(tmp_path):
     for domain in "ab":
         table.assign(fold=1, label="x").to_csv(tmp_path / f"{domain}.csv", index=False)
     assert np.allclose(read_features(tmp_path)[1][:30], FEATURES)
+
+
+def test_probabilities_and_logits_teach_differently():
+    """Otherwise the tests above could not tell how a table was read."""
+    assert (taught(SCORES + 2) - taught(SCORES)).abs().max().max() > 0.05

@@ -1,6 +1,7 @@
 """What a round's task decides: its method, and how its featurizer is fitted."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,16 @@ from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
 from farfield.adaptation.fitting import chosen_method
 from farfield.core.errors import FarfieldError
+from farfield.datasets.training_set import UNLABELED, Head, KnownScores, TrainingSet
 from farfield.features.choosing import featurizer_for
 from farfield.features.featurizer import Featurizer
+from farfield.features.images import ImageFeaturizer
+from farfield.features.tag_names import tag_classifier
 from farfield.methods.bases.few_shot import FewShotMethod
 from farfield.methods.inspection.nearest_patch import NearestPatch
 from farfield.methods.tagging.regression import TagRegression
 from farfield.networks.patches import has_patches
+from farfield.shallow.views import ViewProbe
 from farfield.tasks.base import Task
 from farfield.tasks.inspection import Inspection
 from farfield.tasks.single_label import SingleLabel
@@ -46,6 +51,21 @@ class Approach:
         """Whether the featurizer has to be fitted again."""
         return False
 
+    def name_classifier(self, featurizer: Featurizer, texts: list[str]) -> ViewProbe | None:
+        return featurizer.name_classifier(texts)
+
+    def without_other_views(self, data: TrainingSet) -> list[Head]:
+        """The prelearned classifiers of a model that has the main view alone.
+
+        The names' view is not at hand then. With no source, the model imitates their scores.
+        """
+        rows = np.arange(len(data.samples.features))
+        return [
+            KnownScores(head.scores(data.samples, rows))
+            for head in data.prelearned()
+            if isinstance(head, KnownScores) or data.is_target.all()
+        ]
+
     @property
     def _is_target(self) -> np.ndarray:
         count = len(self.domains.target)
@@ -65,6 +85,22 @@ class Tagging(Approach):
         if not config.uses_auto or domains.normal or config.shares is not None:
             raise FarfieldError("tags have a method of their own, and take no --normal or --shares")
         self.task, self.method = Tags(), TagRegression()
+
+    def featurizer(self, names: np.ndarray, device: torch.device) -> Featurizer:
+        fitted = super().featurizer(names, device)
+        has_regions = isinstance(fitted, ImageFeaturizer) and fitted.second and fitted.text
+        return replace(fitted, regions=True) if has_regions else fitted
+
+    def name_classifier(self, featurizer: Featurizer, texts: list[str]) -> ViewProbe | None:
+        return tag_classifier(featurizer, texts)
+
+    def without_other_views(self, data: TrainingSet) -> list[Head]:
+        """It imitates the model of all views, as that is before any target label."""
+        if not data.prelearned():
+            return []
+        head = self.method.fit(data.relabeled(np.where(data.is_target, UNLABELED, data.labels)))
+        assert isinstance(head, ViewProbe)
+        return [KnownScores(head.scores(data.samples, np.arange(len(data.samples.features))))]
 
 
 class Inspecting(Approach):

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from farfield.adaptation.approaches import approach_for
+from farfield.adaptation.approaches import Approach, approach_for
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
@@ -81,7 +81,7 @@ class Learner:
         fitter = Fitter(self.method, self.task, self.domains, goals, groups, self._draw(labels))
         fitted = fitter.fit(data, self.described.featurizer)
         if len(data.samples.view_weights) > 1:
-            fitted.model.plain = Lazy(partial(_on_main_view, fitter, data))
+            fitted.model.plain = Lazy(partial(_on_main_view, self.approach, fitter, data))
         assessment = Assessment(fitted, self.domains, labels, self._folder_labels(given), groups)
         backbone = backbone_name(self.domains.kind, self.config.backbone)
         fitted.model.about = {
@@ -176,7 +176,7 @@ class Learner:
 
     def _prelearned(self, classes: list[str]) -> list[Head]:
         texts = [self.domains.descriptions.get(name) or name for name in classes]
-        by_name = self.described.featurizer.name_classifier(texts)
+        by_name = self.approach.name_classifier(self.described.featurizer, texts)
         heads: list[Head] = [by_name] if by_name else []
         if teacher := self.domains.teacher:
             of_source = np.full((len(self.domains.source), len(classes)), np.nan)
@@ -205,16 +205,11 @@ class Learner:
         return joined_groups(rows, copies, np.array(given))
 
 
-def _on_main_view(fitter: Fitter, data: TrainingSet) -> FeatureModel:
+def _on_main_view(approach: Approach, fitter: Fitter, data: TrainingSet) -> FeatureModel:
     """The model for inputs that are `farfield.embed`'s features."""
     features = data.samples.features
     plain = replace(data, samples=Features(features))
-    # The names' view is not at hand then. With no source, the model imitates their scores.
-    plain.prelearned = lambda: [
-        KnownScores(head.scores(data.samples, np.arange(len(features))))
-        for head in data.prelearned()
-        if isinstance(head, KnownScores) or data.is_target.all()
-    ]
+    plain.prelearned = Lazy(partial(approach.without_other_views, data))
     return fitter.fit(plain, GivenFeatures(features.shape[1])).model
 
 

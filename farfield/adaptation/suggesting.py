@@ -1,6 +1,7 @@
 """Which target samples to label next."""
 
 import math
+from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
@@ -21,6 +22,7 @@ from farfield.trust.suspects import suspect_groups
 _MOST_CANDIDATES, _MOST_LABELED = 1500, 500
 _MOST_AT_ONCE = 300  # picks from one sample of candidates
 _OFFSET, _NOISE = 0.1, 0.2  # variances of the process, against 1 for the cosine's part
+_ENOUGH_EXAMPLES = 10  # of a tag, after which it is no longer sought
 _SUSPECT_GROUPS, _OF_A_GROUP = 3, 2
 
 
@@ -45,8 +47,9 @@ def _picks(found: Assessment, candidates: np.ndarray, count: int | None) -> np.n
     usual = 3 * len(data.classes)
     # About half of a class's likely members will turn out to be of another.
     wanted = {name: 2 * more for name, more in found.fitted.threshold_fit.missing.items() if name}
-    sought = dict.fromkeys(task.sought, (usual if count is None else count) // 2)
-    for name, size in (sought | wanted).items():
+    budget = (usual if count is None else count) // 2
+    sought = _rare_tags(data, budget) if task.asks_each else dict.fromkeys(task.sought, budget)
+    for name, size in {**sought, **wanted}.items():
         chances = task.chances(scores, data.classes.index(name))
         likely = np.r_[likely, likely_members(chances, candidates, size, data.seed)]
         candidates = np.setdiff1d(candidates, likely)
@@ -57,6 +60,19 @@ def _picks(found: Assessment, candidates: np.ndarray, count: int | None) -> np.n
     candidates, size = np.setdiff1d(candidates, suspects), size - len(suspects)
     planned = np.r_[suspects, likely[:count]]
     return np.r_[planned, most_instructive(data, scores, candidates, planned, size)]
+
+
+def _rare_tags(data: TrainingSet, budget: int) -> dict[str, int]:
+    """How many likely examples of each tag to ask for. Those with the fewest labels come first."""
+    labeled = np.flatnonzero(data.is_target & (data.labels != UNLABELED))
+    have, turns = (data.truth(labeled) == 1).sum(0), Counter[str]()
+    order = random_stream("rare tags", data.seed, len(labeled)).permutation(len(have))
+    for _ in range(budget):
+        if have[rarest := order[have[order].argmin()]] >= _ENOUGH_EXAMPLES:
+            break
+        have[rarest] += 1
+        turns[data.classes[rarest]] += 1
+    return turns
 
 
 def likely_members(scores: np.ndarray, candidates: np.ndarray, size: int, seed: int) -> np.ndarray:

@@ -52,6 +52,7 @@ class Featurizer(ABC):
     kind: ClassVar[str] = "images"  # which files of a folder it reads
     noun: ClassVar[str] = "images"  # what messages call its samples
     encoder: Encoder | None = None  # the backbone behind the main view
+    regions: bool = False  # whether one view holds the vectors of each image's regions
     serving = False  # whether `for_serving` made it
 
     @property

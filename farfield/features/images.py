@@ -25,8 +25,9 @@ from farfield.networks.inference import frozen_features
 from farfield.networks.kept_features import Wait, kept_features, picture_reader
 from farfield.networks.mobilenet import MobileNet, is_mobilenet
 from farfield.networks.outside import MODULE, module_graph
+from farfield.networks.regions import REGIONS_A_SIDE
 from farfield.networks.vit import has_lean_form
-from farfield.shallow.views import ViewProbe
+from farfield.shallow.views import REGIONS, ViewProbe
 
 SECOND = "second backbone"
 # In the order of `layer_summaries`. Early layers see most of what differs between domains, such as
@@ -49,6 +50,7 @@ class ImageFeaturizer(Featurizer):
     second: Encoder | None = None
     text: TextSide | None = None  # that belongs to the second backbone, or else to the first
     preprocessor: Preprocessor = Preprocessor()
+    regions: bool = False  # of the second backbone
 
     @property
     def width(self) -> int:
@@ -67,9 +69,16 @@ class ImageFeaturizer(Featurizer):
             return self.encoder
         return Encoder(replace(self.encoder.architecture, pooling="layers"), self.encoder.backbone)
 
+    @cached_property
+    @torch.inference_mode(False)
+    def _second(self) -> Encoder | None:
+        if not (self.second and self.regions):
+            return self.second
+        return Encoder(replace(self.second.architecture, pooling="regions"), self.second.backbone)
+
     @property
     def encoders(self) -> list[Encoder]:
-        return [self._first, *([self.second] if self.second else [])]
+        return [self._first, *([self._second] if self._second else [])]
 
     def fitted(
         self, inputs: Inputs, is_target: np.ndarray, device: torch.device, seed: int
@@ -90,7 +99,7 @@ class ImageFeaturizer(Featurizer):
             return kept_features(encoder, reader, samples, contents, device, self.cache, wait)
 
         # The slower one goes first, so that the wait is known early.
-        parts = [features(self.second, 0)] if self.second else []
+        parts = [features(self._second, 0)] if self._second else []
         parts += [features(self._first, group) for group in range(len(self.preprocessor.groups))]
         causes = dict(sorted(item for _, own in parts for item in own.items()))
         found = [
@@ -99,7 +108,7 @@ class ImageFeaturizer(Featurizer):
             else values
             for values, own in parts
         ]
-        second = {SECOND: found.pop(0)} if self.second else {}
+        second = _of_second(found.pop(0), self.regions) if self.second else {}
         names = [name for name in self.weights if name != SECOND]
         by_view = zip(*(np.hsplit(values, len(names)) for values in found), strict=True)
         joined = [np.hstack(each) if len(each) > 1 else each[0] for each in by_view]
@@ -109,7 +118,7 @@ class ImageFeaturizer(Featurizer):
         size, groups = self.encoder.architecture.image_size, self.preprocessor.groups
         names = [name for name in self.weights if name != SECOND]
         example = torch.zeros(2, size, size, self.preprocessor.bands, dtype=torch.uint8)
-        return _ImageViews(self._first, names, self.second, groups), example
+        return _ImageViews(self._first, names, self._second, groups), example
 
     def name_classifier(self, texts: Sequence[str]) -> ViewProbe | None:
         if self.text is None:
@@ -152,6 +161,7 @@ class ImageFeaturizer(Featurizer):
         """The first backbone's evidence. None if there is no gradient, as for a decision tree.
 
         SigLIP's view is held as it is: tracing it takes three times as long, for worse maps.
+        Its regions need no tracing, and add their own scores.
         """
         pictures = [pixels[None][..., list(bands)] for bands in self.preprocessor.groups]
         traces = [Trace(self._first, as_input(torch.tensor(p, device=device))) for p in pictures]
@@ -160,17 +170,20 @@ class ImageFeaturizer(Featurizer):
         names = [name for name in self.weights if name != SECOND]
         views = _as_arrays(_by_name([trace.features for trace in traces], names))
         if SECOND in score.known:
-            views[SECOND] = score.known[SECOND]
-        elif self.second:
-            views[SECOND] = frozen_features(self.second, pictures[0], device)
+            views = score.known | views
+        elif self._second:
+            views |= _of_second(frozen_features(self._second, pictures[0], device), self.regions)
         if (slopes := score.slopes(views)) is None:
             return None
         # Each view holds the passes side by side, and each pass the views.
         by_pass = zip(*(np.hsplit(slopes[name], len(traces)) for name in names), strict=True)
-        return summed([
+        grids = [
             trace.evidence(trace.features.new_tensor(np.hstack(own)))
             for trace, own in zip(traces, by_pass, strict=True)
-        ])  # fmt: skip
+        ]
+        if self.regions:
+            grids.append(grids[0].new_tensor(score.of_patches(views)).view(REGIONS_A_SIDE, -1))
+        return summed(grids)
 
     def trainable(self) -> Encoder | None:
         """The backbone, if training it on the samples' pixels is possible."""
@@ -181,7 +194,7 @@ class ImageFeaturizer(Featurizer):
     def pack(self) -> tuple[Arrays, dict[str, Any]]:
         (arrays, description), (more, second) = map(pack_encoder, (self.encoder, self.second))
         own = {"exact": self.exact, "layers": self.layers, "second": second}
-        own["preprocessor"] = asdict(self.preprocessor)
+        own |= {"preprocessor": asdict(self.preprocessor), "regions": self.regions}
         return arrays | with_prefix("second", more), description | own
 
     @classmethod
@@ -189,9 +202,8 @@ class ImageFeaturizer(Featurizer):
         described = stored.get("second", {"architecture": None})
         second = unpack_encoder(under_prefix("second", arrays), described)
         exact, layers = stored.get("exact", False), stored.get("layers", False)
-        return cls(
-            encoder, exact, layers, second, None, Preprocessor.restore(stored["preprocessor"])
-        )
+        preprocessor = Preprocessor.restore(stored["preprocessor"])
+        return cls(encoder, exact, layers, second, None, preprocessor, stored.get("regions", False))
 
 
 class _ImageViews(nn.Module):
@@ -208,7 +220,18 @@ class _ImageViews(nn.Module):
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         inputs = [as_input(images[..., list(bands)]) for bands in self.groups]
         views = _by_name(list(map(self.first, inputs)), self.names)
-        return views | ({SECOND: self.second(inputs[0])} if self.second else {})
+        if self.second is None:
+            return views
+        regions = self.second.architecture.pooling == "regions"
+        return views | _of_second(self.second(inputs[0]), regions)
+
+
+def _of_second(outputs: Any, regions: bool) -> dict[str, Any]:
+    """The views in the second backbone's outputs, which are an array or a tensor."""
+    if not regions:
+        return {SECOND: outputs}
+    width = outputs.shape[1] // (1 + REGIONS_A_SIDE**2)
+    return {SECOND: outputs[:, :width], REGIONS: outputs[:, width:]}
 
 
 def _by_name(outputs: list[Tensor], names: list[str]) -> dict[str, Tensor]:

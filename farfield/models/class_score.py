@@ -13,7 +13,7 @@ from farfield.features.representations import Features
 from farfield.methods.inspection.detector import Detector
 from farfield.models.heads import HeadNetwork, innermost
 from farfield.networks.classifiers import Classifier
-from farfield.shallow.views import ViewProbe
+from farfield.shallow.views import RegionProbe, ViewProbe
 from farfield.tasks.base import Task
 
 _LARGEST_LOGIT = 15  # Beyond it a score is too near 0 or 1 for float64 to give its odds.
@@ -48,8 +48,9 @@ class HeadScore:
         return {name: slope.numpy() for name, slope in zip(inputs, slopes, strict=True)}
 
     def of_patches(self, views: Views) -> np.ndarray:
-        assert isinstance(self.head, Detector)
-        return self.head.evidence(views, self.number)
+        assert isinstance(self.head, Detector | RegionProbe)
+        scale = self.temperature if isinstance(self.head, RegionProbe) else 1
+        return self.head.evidence(views, self.number) / scale
 
     def _differences(self, features: np.ndarray) -> np.ndarray:
         """The gradient of a head that torch can't follow, from a step each way in each feature."""

@@ -23,7 +23,7 @@ from farfield.networks.classifiers import (
     probe_classifier,
     restore_classifier,
 )
-from farfield.shallow.views import ViewProbe
+from farfield.shallow.views import REGIONS, RegionProbe, ViewProbe
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,12 @@ class HeadNetwork(nn.Module):
         assert isinstance(self.head, ViewProbe)
         weights = self.head.weights.items()
         parts = (F.normalize(views[name]) @ torch.tensor(weight) for name, weight in weights)
-        return sum(parts, torch.tensor(self.head.bias))
+        logits = sum(parts, torch.tensor(self.head.bias))
+        if not isinstance(self.head, RegionProbe):
+            return logits
+        regions = F.normalize(views[REGIONS].unflatten(1, (-1, len(self.head.local))), dim=2)
+        best = (regions @ logits.new_tensor(self.head.local)).amax(1)
+        return logits + logits.new_tensor(self.head.factors) * best
 
 
 def is_storable(head: Head) -> bool:
@@ -103,6 +108,9 @@ def pack_head(head: Head) -> tuple[Arrays, dict[str, Any]]:
     match head:
         case LinearProbe():  # It is stored as a network's last layer.
             return pack_classifier(probe_classifier(None, head))
+        case RegionProbe():
+            arrays = pack_head(ViewProbe(head.weights, head.bias))[0]
+            return arrays | {"local": head.local, "factors": head.factors}, {}
         case ViewProbe():
             return with_prefix("view", head.weights) | {"bias": head.bias}, {}
         case Classifier():
@@ -128,6 +136,8 @@ def restore_head(arrays: Arrays, description: dict[str, Any]) -> Head:
         probe = ViewProbe(under_prefix("view", join), join["bias"])
         return JoinedHead(probe, restore_head(rest, description))
     if weights := under_prefix("view", arrays):
+        if "local" in arrays:
+            return RegionProbe(weights, arrays["bias"], arrays["local"], arrays["factors"])
         return ViewProbe(weights, arrays["bias"])
     if "flaws" in arrays:
         return Detector.unpack(arrays)

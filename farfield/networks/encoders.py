@@ -21,6 +21,7 @@ from farfield.networks.edges import colour_summary, edge_view
 from farfield.networks.hog import Hog
 from farfield.networks.last_blocks import are_tokens
 from farfield.networks.layers import layer_summaries
+from farfield.networks.regions import attention_pool
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 PROJECTED = 128
@@ -120,6 +121,9 @@ class Encoder(nn.Module):
                 streams = last_blocks.all_streams(self.backbone, inputs)
                 return layer_summaries(streams, self.backbone.get_submodule("layernorm")).float()
             output = self.backbone(inputs.contiguous(memory_format=memory_layout(inputs.device)))
+        if design.pooling == "regions":
+            head = getattr(self.backbone, "vision_model", self.backbone).head
+            return attention_pool(head, output.last_hidden_state.float(), with_regions=True)
         if not isinstance(output, Tensor):
             output = hugging_face.pool(output, self.architecture.name, self.architecture.pooling)
         return output.flatten(1).float()

@@ -26,7 +26,8 @@ from farfield.networks.encoders import Encoder, weights_of
 from farfield.networks.inference import fastest_precision, frozen_features
 
 log = logging.getLogger(__name__)
-_CODE = "edges embedding encoders hog hugging_face inference last_blocks layers mobilenet vit"
+_CODE = """edges embedding encoders hog hugging_face inference last_blocks layers mobilenet
+regions vit"""
 _MOST_CHUNKS_AT_ONCE = 8  # on a CPU, since each may hold a bfloat16 copy of the weights
 Results = list[np.ndarray | str]  # for each sample its pixels or features, or why it has none
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from farfield.networks import hugging_face, processors
 from farfield.networks.encoders import Encoder, weights_of
 from farfield.networks.layers import tapped_blocks, token_summary
+from farfield.networks.regions import attention_pool
 
 _USUAL_TOKENS = 1536  # in a batch; any other number works too
 
@@ -51,7 +52,7 @@ def has_lean_form(encoder: Encoder) -> bool:
     return (
         design.library == "transformers"
         and design.name in _FAMILIES
-        and design.pooling in ("own", "layers")
+        and design.pooling in ("own", "layers", "regions")
         and not (design.edges or design.colour or design.projector or design.bgr)
         and not design.config.get("use_swiglu_ffn")
         and design.config.get("hidden_act") == _FAMILIES[design.name].activation
@@ -79,6 +80,7 @@ class LeanVit(nn.Module):
             tower, "head", None
         )  # SigLIP has no class token, and pools by attention.
         self.taps = tapped_blocks(count) if design.pooling == "layers" else []
+        self.with_regions = design.pooling == "regions"
         self.approximation = "tanh" if family.activation.endswith("tanh") else "none"
         self.on_onednn = dtype == torch.bfloat16 or processors.prefers_onednn()
         fused_is_slow = dtype == torch.bfloat16 and processors.prefers_onednn()
@@ -97,7 +99,7 @@ class LeanVit(nn.Module):
             return torch.cat([summaries[number] for number in self.taps], dim=1)
         if not self.pool:
             return self.last_norm(stream[:, 0])
-        return _attention_pool(self.pool, self.last_norm(stream), self.heads)
+        return attention_pool(self.pool, self.last_norm(stream), self.with_regions)
 
     def streams(self, images: Tensor) -> list[Tensor]:
         """The tokens before the first block, and after each one."""
@@ -137,17 +139,6 @@ class LeanVit(nn.Module):
             )
         outputs = F.linear(inputs, *layer)
         return F.gelu(outputs, approximate=self.approximation) if activation == "gelu" else outputs
-
-
-def _attention_pool(pool: Any, tokens: Tensor, heads: int) -> Tensor:
-    """SigLIP's head. With its one query, no token needs a key or a value of its own."""
-    weights = pool.attention.in_proj_weight.unflatten(0, (3, heads, -1))
-    biases = pool.attention.in_proj_bias.view(3, heads, -1)
-    query = (weights[0] @ pool.probe.flatten() + biases[0]) * biases.shape[2] ** -0.5
-    shares = (tokens @ torch.einsum("hd,hdw->wh", query, weights[1])).softmax(1)
-    values = torch.einsum("nhw,hdw->nhd", shares.mT @ tokens, weights[2]) + biases[2]
-    pooled = pool.attention.out_proj(values.flatten(1))
-    return pooled + pool.mlp(pool.layernorm(pooled))
 
 
 def _fused_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:

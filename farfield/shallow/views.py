@@ -1,7 +1,8 @@
 """Several views as one set of coordinates, and a linear classifier on the views themselves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from farfield.shallow.neighbours import at_most
 
 # These two bound the time of a fit. What the axes leave out acts as a little more noise.
 MOST_AXES, MOST_LANDMARKS = 1024, 2048
-_BLOCK = 4096
+_BLOCK, _REGION_BLOCK = 4096, 256
+REGIONS = "regions"  # a view with no weight: the regions' vectors, side by side
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,48 @@ class ViewProbe:
                 values[start : start + _BLOCK] += part @ weight / lengths[:, None]
         return values
 
+    def scaled(self, factors: np.ndarray) -> Self:
+        """The classifier whose score of each class is this one's times a factor."""
+        weights = {name: weight * factors for name, weight in self.weights.items()}
+        return replace(self, weights=weights, bias=self.bias * factors)
+
+    def added_to(self, other: "ViewProbe") -> Self:
+        total = other.plus(self, np.eye(len(self.bias)))
+        return replace(self, weights=total.weights, bias=total.bias)
+
     def plus(self, other: "ViewProbe", mix: np.ndarray) -> "ViewProbe":
         """The classifier whose scores are its own, plus the other's times the matrix `mix`."""
         weights = dict(self.weights)
         for name, weight in other.weights.items():
             weights[name] = (weights.get(name, 0) + weight @ mix).astype(np.float32)
         return ViewProbe(weights, (self.bias + other.bias @ mix).astype(np.float32))
+
+
+@dataclass(frozen=True)
+class RegionProbe(ViewProbe):
+    """Adds to each class's score its factor times the highest score of any region."""
+
+    local: np.ndarray  # (width, classes), on regions of unit length
+    factors: np.ndarray
+
+    def scores(self, samples: Representation, rows: np.ndarray) -> np.ndarray:
+        values = super().scores(samples, rows)
+        for start in range(0, len(rows), _REGION_BLOCK):
+            regions = samples.views[REGIONS][rows[start : start + _REGION_BLOCK]]
+            values[start : start + _REGION_BLOCK] += self.factors * self._of(regions).max(1)
+        return values
+
+    def evidence(self, views: Views, number: int) -> np.ndarray:
+        """What each region of one sample would add to a class's score, beyond a usual region."""
+        own = self._of(views[REGIONS])[0, :, number]
+        return self.factors[number] * (own - np.median(own)).clip(0)
+
+    def scaled(self, factors: np.ndarray) -> "RegionProbe":
+        return replace(super().scaled(factors), factors=self.factors * factors)
+
+    def _of(self, regions: np.ndarray) -> np.ndarray:
+        points = unit_length(regions.reshape(-1, len(self.local)))
+        return (points @ self.local.astype(np.float32)).reshape(len(regions), -1, len(self.bias))
 
 
 class ViewSpace:

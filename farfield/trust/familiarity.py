@@ -52,7 +52,8 @@ class Familiarity:
         if in_source and large and not is_narrow(data):
             centre = target.mean(0)
         # With no source, few labels can't say what is known, and the target itself stands for it.
-        known |= not in_source and known.sum() < _FEWEST_KNOWN
+        # So it does with tags, of which a sample may have none.
+        known |= data.tags is not None or (not in_source and known.sum() < _FEWEST_KNOWN)
         labels, in_target = data.labels[known], data.is_target[known]
         points = unit_length(data.features[known] - np.where(in_target[:, None], centre, home))
         most = max(5, most_references // len(data.classes))

@@ -68,3 +68,11 @@ def test_distill_adds_a_small_model(deployed, tmp_path):
     assert small.classes == farfield.load(folder / "models/deploy").classes
     assert small.encoder.architecture.name == "test_resnet"
     assert "small_agreement" in json.loads((folder / "reports/deploy.json").read_text())
+
+
+def test_it_makes_a_model_of_tags(deployed, tmp_path):
+    folder = shutil.copytree(deployed, tmp_path / "study")
+    change(folder, deploy__tags=True)
+    run("dvc", "repro", "deploy", cwd=folder)
+    table = farfield.load(folder / "models/deploy").predict(DATA / "new")
+    assert {"cracked", "ok"} <= set(table["tags"]) and "class" not in table

@@ -200,3 +200,14 @@ def test_bad_input_names_the_cause(home):
     with pytest.raises(farfield.UnreadableFilesError, match="1 of 2 files") as caught:
         farfield.timeline(home / "result", [home / "long.mkv", home / "gone.mp4"])
     assert len(caught.value.predictions) == 2
+
+
+def test_the_events_of_tags_overlap(home):
+    """Each clip is `moving` too."""
+    files = sorted((home / "web").glob("*/*.avi"))
+    tags = [[file.parent.name, "moving"] for file in files]
+    model = farfield.adapt((files, tags), home / "home", backbone="none").model
+    events = farfield.timeline(model, home / "long.mkv", keep_unfamiliar=True)
+    assert events["start"].is_monotonic_increasing
+    for moment, expected in ((4.5, {"across", "moving"}), (10, set()), (15.5, {"upright", "moving"})):
+        assert set(events.query("start < @moment < end")["class"]) == expected

@@ -327,12 +327,10 @@ def _drift(arguments: argparse.Namespace) -> None:
 def _doctor(arguments: argparse.Namespace) -> None:
     from farfield.doctor import examine
 
-    faults = 0
-    for line, well in examine(arguments.device):
-        print(line, flush=True)
-        faults += not well
-    if faults:
-        raise FarfieldError(f"{faults} of the checks failed")
+    report = examine(arguments.device)
+    print("To report a fault, paste this block:", report.block, sep="\n\n")
+    if report.faults:
+        raise FarfieldError(f"{report.faults} of the checks failed")
 
 
 def _parser() -> argparse.ArgumentParser:

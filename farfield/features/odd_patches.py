@@ -17,6 +17,7 @@ from farfield.features.featurizer import MAIN, Causes, ClassScore, Featurizer
 from farfield.features.images import pack_encoder
 from farfield.features.tokens import Tokenizer
 from farfield.networks import patch_bank, patches
+from farfield.networks.devices import outside_autocast
 from farfield.networks.encoders import Encoder
 from farfield.networks.kept_features import Reader, Wait, kept_features
 from farfield.networks.patch_bank import PatchBank, PatchSpace
@@ -98,6 +99,7 @@ class OddPatches(Featurizer):
             USUAL: (depths,),
         }
 
+    @outside_autocast()
     def _flat_views(
         self, encoder: Encoder, images: list[np.ndarray], device: torch.device
     ) -> np.ndarray:

@@ -18,7 +18,7 @@ from farfield.core.storage import load_kept, save_arrays
 from farfield.datasets.inputs import Picture
 from farfield.datasets.preprocessor import Preprocessor
 from farfield.networks import patches
-from farfield.networks.devices import CPU
+from farfield.networks.devices import CPU, outside_autocast
 from farfield.networks.encoders import Encoder
 from farfield.networks.kept_features import picture_reader
 from farfield.networks.patches import PatchNetwork, patch_count, patch_grid, patch_side
@@ -68,6 +68,7 @@ class Tokenizer:
         return cache / "patches" / f"{fingerprint(self._key, device.type, pixels)}.safetensors"
 
     @torch.no_grad()
+    @outside_autocast()
     def tokens(self, pixels: np.ndarray, device: torch.device, cache: Path | None) -> Tensor:
         """float16 (patches, depths, width), on the CPU."""
         file = self.file_for(pixels, device, cache) if cache and self.encoder.is_large else None

@@ -33,7 +33,7 @@ from farfield.models.heads import (
     standalone,
 )
 from farfield.networks.classifiers import Classifier
-from farfield.networks.devices import CPU
+from farfield.networks.devices import CPU, outside_autocast
 from farfield.networks.encoders import Encoder
 from farfield.tasks.base import Task
 from farfield.tasks.registry import TASKS
@@ -186,6 +186,7 @@ class FeatureModel(Model):
         """`predict`'s table, without the paths."""
         return pd.DataFrame(self.columns(views, rows))
 
+    @outside_autocast()
     def columns(self, views: Views, rows: np.ndarray | None = None) -> Columns:
         scores, main = self.scores(views, rows), views[MAIN] if rows is None else views[MAIN][rows]
         blocks = zip(torch.tensor(scores).split(2048), torch.tensor(main).split(2048), strict=True)

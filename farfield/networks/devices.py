@@ -3,6 +3,8 @@
 import logging
 import os
 import re
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -17,6 +19,10 @@ from farfield.networks import ranks
 
 log = logging.getLogger(__name__)
 CPU = torch.device("cpu")
+_REINSTALL = (
+    "run `pip uninstall torch torchvision`, and install a build of torch for this GPU and its "
+    "driver with the command from https://pytorch.org/get-started/locally"
+)
 _exact = ContextVar("exact", default=False)
 
 
@@ -31,7 +37,10 @@ def choose_device(name: str) -> torch.device:
         return device
     found = torch.cuda.device_count() if device.type == "cuda" else torch.mps.device_count()
     if (device.index or 0) >= found:
-        raise FarfieldError(f"device: {name} was asked for, but torch sees {found} GPUs")
+        cause = why_gpu_is_unusable() if device.type == "cuda" and not found else ""
+        raise FarfieldError(
+            f"device: {cause or f'{name} was asked for, but torch sees {found} GPUs'}"
+        )
     if fault := _fault_of(device):
         raise FarfieldError(f"device: {fault}, or use the device cpu")
     return device
@@ -39,11 +48,34 @@ def choose_device(name: str) -> torch.device:
 
 @cache
 def _best_device() -> torch.device:
-    if not torch.cuda.is_available():
-        return CPU
-    if fault := _fault_of(gpu := torch.device("cuda")):
-        log.warning("%s. The CPU is used.", fault)
-    return CPU if fault else gpu
+    if cause := why_gpu_is_unusable():
+        log.warning("%s. The CPU is used.", cause)
+    return torch.device("cuda") if torch.cuda.is_available() and not cause else CPU
+
+
+def why_gpu_is_unusable() -> str:
+    """The cause and the remedy, if this machine has an NVIDIA GPU that torch can't use."""
+    if torch.cuda.is_available():
+        return _fault_of(torch.device("cuda"))
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if is_hidden or not (gpu := _nvidia_gpu()):
+        return ""
+    found = f"this machine has a GPU ({gpu}), but torch {torch.__version__}"
+    if torch.version.cuda is None:
+        return f"{found} was built without CUDA: {_REINSTALL}"
+    return f"{found} can't start CUDA {torch.version.cuda}: update NVIDIA's driver, or {_REINSTALL}"
+
+
+def _nvidia_gpu() -> str:
+    """The first GPU's name, from the tool that comes with NVIDIA's driver."""
+    if not (tool := shutil.which("nvidia-smi")):
+        return ""
+    command = [tool, "--query-gpu=name", "--format=csv,noheader"]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout.decode(errors="replace").partition("\n")[0].strip()
 
 
 def _fault_of(device: torch.device) -> str:
@@ -54,8 +86,7 @@ def _fault_of(device: torch.device) -> str:
     except RuntimeError as error:
         return (
             f"torch {torch.__version__} can't compute on {device} "
-            f"({str(error).strip().splitlines()[0]}): "
-            "install a build of torch for this GPU and its driver, as pytorch.org lists them"
+            f"({str(error).strip().splitlines()[0]}): {_REINSTALL}"
         )
     return ""
 
@@ -103,6 +134,13 @@ def mixed_precision(device: torch.device) -> AbstractContextManager:
     """For a backbone alone: heads, losses and similarities stay in float32."""
     precision = precision_of(device)
     return nullcontext() if precision == torch.float32 else torch.autocast(device.type, precision)
+
+
+@contextmanager
+def outside_autocast() -> Iterator[None]:
+    """Suspend an autocast of the calling program, which would change scores and cached features."""
+    with torch.amp.autocast("cpu", enabled=False), torch.amp.autocast("cuda", enabled=False):
+        yield
 
 
 def loss_scaler(device: torch.device) -> torch.amp.GradScaler:

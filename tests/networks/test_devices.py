@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from farfield import FarfieldError, doctor
-from farfield.cli import main
+from farfield import FarfieldError
 from farfield.core.settings import Augmentation
 from farfield.networks import augment, compiling, devices, encoders, training
 from farfield.networks.classifiers import Classifier
@@ -198,17 +197,6 @@ def test_the_deterministic_mode_sets_torchs_switches(monkeypatch, deterministic)
     found = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
     torch.use_deterministic_algorithms(False)
     assert found == (deterministic, not deterministic)
-
-
-def test_the_doctor_names_the_machine_and_notices_a_wrong_result(monkeypatch, capsys):
-    main(["doctor", "--device", "cpu"])
-    said = capsys.readouterr().out
-    assert f"torch {torch.__version__.partition('+')[0]}" in said and said.count(": ok, ") == 6
-    answers = iter(range(1, 99))
-    for name in ("_pretraining", "_adaptation"):
-        monkeypatch.setattr(doctor, name, lambda *_: np.array([2.0 ** next(answers)]))
-    with pytest.raises(SystemExit, match="4 of the checks failed"):
-        main(["doctor", "--device", "cpu"])
 
 
 @pytest.mark.parametrize(

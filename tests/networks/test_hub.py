@@ -124,7 +124,7 @@ def has_weights_of(name, folder):
 
 def test_every_default_model_is_pinned_to_a_commit():
     recipes = yaml.safe_load((ROOT / "params.yaml").read_text())["recipes"].values()
-    named = {each[key] or "" for each in recipes for key in ("backbone", "clda_backbone")}
+    named = {each.get(key) or "" for each in recipes for key in ("backbone", "clda_backbone")}
     defaults = {*choosing.DEFAULT_BACKBONES.values(), SIGLIP, f"timm/{SMALL_BACKBONE}"}
     assert defaults | {name for name in named if "/" in name} <= set(hub.REVISIONS)
     assert all(re.fullmatch("[0-9a-f]{40}", commit) for commit in hub.REVISIONS.values())

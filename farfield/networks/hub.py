@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,13 @@ REVISIONS = {
 # A model's parts are downloaded one by one. A part is cached if one of its files is.
 CONFIG = ("config.json",)
 PROCESSOR = "preprocessor_config.json", "processor_config.json"
-TOKENIZER = "tokenizer.json", "spiece.model"
-WEIGHTS = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"
-_PATIENCE = 3  # seconds
+TOKENIZER = "tokenizer.json", "spiece.model", "merges.txt"
+WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 
 
 def load(loader: Any, name: str, part: Sequence[str], **options: Any) -> Any:
@@ -38,6 +43,8 @@ def load(loader: Any, name: str, part: Sequence[str], **options: Any) -> Any:
     if folder := _cached_folder(name, part):
         with suppress(OSError):  # A download was interrupted, and goes on below.
             return loader.from_pretrained(str(folder), **options)
+    if _status(name) >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        raise OSError(f"the Hugging Face Hub can't be reached, and {part[0]} is not downloaded yet")
     return loader.from_pretrained(name, revision=REVISIONS.get(name, "main"), **options)
 
 
@@ -73,14 +80,22 @@ def _snapshot(repository: str, part: Sequence[str], revision: str | None) -> Pat
 
 @cache
 def _must_do_without_pin(repository: str) -> bool:
-    hub, pinned = optional_library("huggingface_hub"), REVISIONS[repository]
+    if _status(repository) == HTTPStatus.OK:
+        return False
+    log.warning(
+        "The Hub does not serve revision %.7s of %s now, so the one in the cache is used.",
+        *(REVISIONS[repository], repository),
+    )
+    return True
+
+
+def _status(repository: str) -> int:
+    """The Hub's answer to one request for this model, with no retry."""
+    hub = optional_library("huggingface_hub")
+    url = hub.hf_hub_url(repository, CONFIG[0], revision=REVISIONS.get(repository))
     try:
-        url = hub.hf_hub_url(repository, CONFIG[0], revision=pinned)
-        hub.get_hf_file_metadata(url, timeout=_PATIENCE)
-    except Exception:  # Each version of the client has another HTTP library, with its own errors.
-        log.warning(
-            "The Hub does not serve revision %.7s of %s now, so the one in the cache is used.",
-            *(pinned, repository),
-        )
-        return True
-    return False
+        hub.get_hf_file_metadata(url, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+    except Exception as error:  # Its versions use different HTTP libraries, with other errors.
+        answer = getattr(error, "response", None)
+        return getattr(answer, "status_code", HTTPStatus.SERVICE_UNAVAILABLE)
+    return HTTPStatus.OK

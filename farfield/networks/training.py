@@ -173,7 +173,7 @@ def _run_steps(task: Task, schedule: Schedule, name: str) -> History:
 
 def _seed_dropout(device: torch.device, seed: int) -> None:
     if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
+        torch.cuda.manual_seed_all(seed)  # `device` need not be the current one.
     elif device.type == "mps":
         torch.mps.manual_seed(seed)
     else:

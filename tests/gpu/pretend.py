@@ -187,7 +187,7 @@ def pretend_gpu(capability=AMPERE):
         "get_device_capability": lambda device=None: capability,
         "is_bf16_supported": lambda including_emulation=True: capability >= (8, 0),
         "mem_get_info": lambda device=None: (2**33, 2**33),
-        "manual_seed": torch.default_generator.manual_seed,
+        "manual_seed_all": torch.default_generator.manual_seed,
     }
 
     def start_with_the_gpu(thread):

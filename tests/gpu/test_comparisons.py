@@ -67,7 +67,7 @@ def run_stages():
             import_module(f"pipeline.stages.{name}").main(params, *arguments)
 
 
-@pytest.mark.parametrize("recipe", ["quick", "pretrained", "tuned"])
+@pytest.mark.parametrize("recipe", ["quick", "views", "tuned"])
 def test_every_stage(recipe, gpu, tiny_models, tiny_xclip, tmp_path, monkeypatch):
     images = write_images(tmp_path / "images", classes=("ant", "bee", "cat", "dog"), each=6)
     params = yaml.safe_load((ROOT / "params.yaml").read_text())
@@ -88,6 +88,8 @@ def test_every_stage(recipe, gpu, tiny_models, tiny_xclip, tmp_path, monkeypatch
     else:
         params["compute"]["workers"] = 2  # A stage that forked now would lose the GPU.
         own["backbone"] = str(tiny_models / "dino")
+    if recipe == "views":
+        own["second_backbone"] = str(tiny_models / "siglip")
     (project := tmp_path / "project").mkdir()
     (project / "params.yaml").write_text(yaml.safe_dump(params))
     monkeypatch.chdir(project)

@@ -124,7 +124,8 @@ def has_weights_of(name, folder):
 
 def test_every_default_model_is_pinned_to_a_commit():
     recipes = yaml.safe_load((ROOT / "params.yaml").read_text())["recipes"].values()
-    named = {each.get(key) or "" for each in recipes for key in ("backbone", "clda_backbone")}
+    keys = "backbone", "clda_backbone", "second_backbone"
+    named = {each.get(key) or "" for each in recipes for key in keys}
     defaults = {*choosing.DEFAULT_BACKBONES.values(), SIGLIP, f"timm/{SMALL_BACKBONE}"}
     assert defaults | {name for name in named if "/" in name} <= set(hub.REVISIONS)
     assert all(re.fullmatch("[0-9a-f]{40}", commit) for commit in hub.REVISIONS.values())
@@ -171,6 +172,18 @@ def test_the_parts_that_the_cache_lacks_are_downloaded(mock_hub, models):
         file.unlink()
     found, expected = (fetch_text_tower(str(each))(["ant"]) for each in (SIGLIP, models[SIGLIP]))
     assert np.array_equal(found, expected)
+
+
+def test_with_the_hub_down_a_missing_part_is_named_at_once(mock_hub, models):
+    mock_hub.is_down = True
+    (
+        mock_hub.put_in_cache(SIGLIP, hub.REVISIONS[SIGLIP], models[SIGLIP]) / "tokenizer.json"
+    ).unlink()
+    with pytest.raises(farfield.FarfieldError, match="can't be reached, and tokenizer.json is not"):
+        fetch_text_tower(SIGLIP)
+    with pytest.raises(farfield.FarfieldError, match=f"{DINO}.*can't be reached"):
+        farfield.embed(IMAGES)
+    assert len(mock_hub.requests) == 3
 
 
 def test_on_a_gpu_no_model_fetches_a_kernel(mock_hub, models, folders, tmp_path):  # noqa: F811

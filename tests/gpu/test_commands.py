@@ -135,10 +135,13 @@ def test_a_users_modules_may_lie_on_the_gpu_and_stay_there(folders):
     assert backbone[0].weight.is_cuda and teacher[2].weight.is_cuda
 
 
-def test_the_embedder():
+def test_embedding(tmp_path, monkeypatch):
     images = noise_images(12)
     features = farfield.Embedder().fit_transform(images)
-    expected = farfield.embed(images, device="cpu")
+    with torch.autocast("cpu", torch.bfloat16):
+        expected = farfield.embed(images, device="cpu")
+    monkeypatch.setenv("FARFIELD_CACHE", str(tmp_path / "empty"))
+    assert np.array_equal(farfield.embed(images, device="cpu"), expected)
     assert np.linalg.norm(features - expected) < 0.05 * np.linalg.norm(expected)
 
 

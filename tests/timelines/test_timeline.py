@@ -209,5 +209,9 @@ def test_the_events_of_tags_overlap(home):
     model = farfield.adapt((files, tags), home / "home", backbone="none").model
     events = farfield.timeline(model, home / "long.mkv", keep_unfamiliar=True)
     assert events["start"].is_monotonic_increasing
-    for moment, expected in ((4.5, {"across", "moving"}), (10, set()), (15.5, {"upright", "moving"})):
+    for moment, expected in (
+        (4.5, {"across", "moving"}),
+        (10, set()),
+        (15.5, {"upright", "moving"}),
+    ):
         assert set(events.query("start < @moment < end")["class"]) == expected

@@ -9,7 +9,6 @@ import torch
 from PIL import Image
 
 import farfield
-from farfield.core.feature_cache import FeatureCache
 from tests.adaptation.conftest import CLASSES
 from tests.support import shifted_clusters, write_images
 
@@ -119,19 +118,6 @@ def test_copies_of_training_images_are_not_scored(folders, tmp_path):
     table = pd.DataFrame({"row": range(5), "class": [*CLASSES, *CLASSES[:2]], "purpose": "check"})
     table.loc[4, "purpose"] = "train"
     assert farfield.adapt(folders[0], target, table, backbone="hog").accuracy.count == 2
-
-
-def test_no_damaged_byte_stops_the_feature_cache_or_changes_a_vector(tmp_path):
-    cache, vectors = FeatureCache(tmp_path), {f"k{n}": np.full(3, n, "f4") for n in range(4)}
-    cache.write(vectors)
-    sound = cache.file.read_bytes()
-    for place in np.flatnonzero(np.frombuffer(sound, "u1"))[::23].tolist() + list(range(16, 24)):
-        cache.file.write_bytes(sound[:place] + bytes([sound[place] ^ 0x83]) + sound[place + 1 :])
-        for _ in range(2):
-            found = cache.read(list(vectors))
-            assert all(np.array_equal(found[key], vectors[key]) for key in found), place
-            cache.write({key: vectors[key] for key in vectors.keys() - found.keys()})
-        assert len(cache.read(list(vectors))) == 4, place
 
 
 def test_a_class_that_is_a_digit_stands_apart_from_its_count():

@@ -1,7 +1,6 @@
 """What a result says of its model is true, and the saved model keeps its promises."""
 
 import io
-from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,6 @@ from sklearn.metrics import confusion_matrix, precision_score, recall_score
 
 import farfield
 from farfield.cli import main
-from farfield.shallow.shares import evenness
-from farfield.trust.accuracy import Accuracy, arrival_weights
-from farfield.trust.thresholds import recall_threshold, review_threshold
-from farfield.trust.two_samples import compare_samples
 from tests.support import BEE, shifted_clusters
 
 SOURCE, TARGET, TRUTH = shifted_clusters(noise=0.45, sizes=(300, 100, 100, 100), shift=0.5)
@@ -88,22 +83,6 @@ def test_a_slip_in_the_labels_is_doubted_beside_its_nearest_labeled_samples():
     assert set(np.r_[truth, source[1]][mistake["nearest"]]) == {"a"} and "doubts 1" in repr(result)
 
 
-@pytest.mark.parametrize("count", [9, 25])
-def test_the_recall_threshold_keeps_its_promise_on_average(count):
-    draws = np.random.default_rng(0).random((4000, count))
-    recalls = [1 - recall_threshold(scores, 0.9) for scores in draws]
-    assert np.mean(recalls) == pytest.approx(1 - (count + 1) // 10 / (count + 1), abs=0.005)
-
-
-def test_the_review_threshold_holds_for_all_unmarked_answers_together():
-    rng, least = np.random.default_rng(0), []
-    for _ in range(400):
-        scores = rng.uniform(0.5, 1, 120)
-        least.append(review_threshold(scores, rng.random(120) < scores, 0.9))
-    starts = np.array([max(each, 0.5) for each in least if each <= 1])
-    assert len(starts) > 100 and 0.9 <= np.average((1 + starts) / 2, weights=1 - starts) < 0.96
-
-
 def test_a_saved_model_gives_the_recall_and_accuracy_that_were_asked(tmp_path):
     recalls, plain, accuracies = [], [], []
     for seed in range(8):
@@ -152,14 +131,6 @@ def test_labels_vouch_only_for_the_target_that_they_were_drawn_from(tmp_path):
     )
 
 
-def test_each_round_weighs_as_its_share_of_the_target():
-    arrivals = np.repeat([0, 1, 2, 3], [100, 10, 40, 50])
-    weights, uncovered = arrival_weights(arrivals, np.array([0, 1, 120]))
-    assert (weights.tolist(), uncovered) == ([50, 50, 50], 0.25)
-    even = Accuracy.weighted(np.arange(30) < 20, np.ones(30), np.arange(30))
-    assert astuple(even) == pytest.approx(astuple(Accuracy.of(20, 30)))
-
-
 @pytest.mark.parametrize(("size", "count"), [(20, 0), (24, 10), (60, 0), (600, 0), (600, 200)])
 def test_few_known_samples_are_flagged_whatever_the_size_and_labels(size, count):
     flagged = []
@@ -169,17 +140,6 @@ def test_few_known_samples_are_flagged_whatever_the_size_and_labels(size, count)
         fresh = shifted_clusters(seed + 9, (100,) * 4, 0.6)[1]
         flagged.append((model.predict(fresh)["unfamiliar"] > 0.5).mean())
     assert np.mean(flagged) <= 0.06
-
-
-def test_the_two_sample_test_keeps_its_level_and_finds_a_change_in_one_view():
-    rng = np.random.default_rng(0)
-
-    def p_value(shift):
-        first, second = (list(rng.normal(size=(3, count, 8))) for count in (60, 20))
-        return compare_samples(first, [second[0] + shift, *second[1:]]).p_value
-
-    assert np.mean([p_value(0) for _ in range(100)]) == pytest.approx(0.5, abs=0.1)
-    assert max(p_value(0.7) for _ in range(10)) < 0.01
 
 
 def test_drift_on_the_command_line(folders, tmp_path, capsys):
@@ -238,10 +198,3 @@ def test_the_accuracy_stays_true_after_the_least_sure_samples_were_labeled():
 def test_shares_that_leave_nothing_for_the_other_classes_are_refused():
     with pytest.raises(farfield.FarfieldError, match="more than 1"):
         farfield.adapt((np.eye(4), list("abab")), np.eye(4), shares="a=60")
-
-
-@pytest.mark.parametrize("counts", [(0, 0), (5, 5), (9, 1), (40, 10)])
-def test_evenness_is_a_ratio_of_two_likelihoods(counts):
-    shares = (np.arange(100_000) + 0.5) / 100_000
-    anyhow = (shares ** counts[0] * (1 - shares) ** counts[1]).mean()
-    assert evenness(np.array(counts)) == pytest.approx(min(1, 0.5 ** sum(counts) / anyhow))

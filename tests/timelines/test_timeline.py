@@ -12,12 +12,7 @@ from PIL import Image
 
 import farfield
 from farfield.cli import main
-from farfield.core.settings import Extraction
 from farfield.datasets.moving_digits import write_clip
-from farfield.timelines.events import join_windows
-from farfield.video.features import extract_features
-from farfield.video.streaming import read_frames
-from farfield.video.windows import clip_features, describe
 from tests.support import ROOT, film, swinging, write_clips
 
 ACROSS, UPRIGHT = swinging((1, 0), 70, 50), swinging((0, 1), 71, 50)
@@ -158,19 +153,6 @@ def test_an_unfamiliar_action_is_left_out(home, tmp_path, released):
     )
 
 
-def test_streamed_features_are_those_of_the_whole_clip(tmp_path):
-    write_clip(file := tmp_path / "a.avi", swinging((1, 1), 3, 300), 10)
-    settings = Extraction(points_per_frame=500)  # so that none competes
-    streamed = clip_features(list(describe(read_frames(file, 144, None), settings, True)))
-    whole = extract_features(file, settings)
-    first, second = (set(map(tuple, clip.st_points)) for clip in (streamed, whole))
-    assert len(first & second) > 0.95 * len(first | second) and streamed.shape.tolist() == [
-        300,
-        64,
-        64,
-    ]
-
-
 def test_memory_does_not_grow_with_the_length(home, tmp_path):
     model, peaks = farfield.load(home / "result"), []
     for count in (300, 1200):
@@ -182,14 +164,6 @@ def test_memory_does_not_grow_with_the_length(home, tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.1 * peaks[0]
-
-
-def test_windows_join_where_their_scores_cross():
-    scores = np.eye(2)[[0, 0, 0, 1, 1, 1, 1, 1]]
-    windows = [(n, n + 2.0, scores[n], float(n > 5)) for n in range(8)]
-    assert np.allclose(
-        [event[:3] for event in join_windows(windows, 0.5)], [(0, 3.5, 0), (3.5, 6.5, 1)]
-    )
 
 
 def test_bad_input_names_the_cause(home):

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from pathlib import PureWindowsPath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from PIL import Image
 
@@ -22,7 +23,9 @@ from farfield.adaptation.summary import (
 )
 from farfield.adaptation.wording import FEWEST_FOR_PERCENT
 from farfield.core.errors import FarfieldError
-from farfield.labels.label import SAMPLE, TRAIN
+from farfield.datasets.tags import NO_TAGS
+from farfield.labels.answers import tag_set
+from farfield.labels.label import SAMPLE, TRAIN, Label
 from farfield.labels.matching import Matcher
 from farfield.labels.merging import LabelState
 from farfield.models.maps import as_png, heat
@@ -47,6 +50,13 @@ class Galleries:
         # A guess would bend a random sample's label toward the model, so no gallery shows one.
         self.hidden = [row for row, purpose in self.queue.items() if purpose != TRAIN]
         self.hidden += found.predictions.index.intersection(found.skipped).tolist()
+        # Nor does it for a random label that has yet to answer for a tag.
+        drawn, tags = found.table[found.table["purpose"] != TRAIN], set(found.classes)
+        self.hidden += [
+            row
+            for row in drawn.index
+            if (asked := found.labels[row].asked) and tags - tag_set(asked)
+        ]
 
     def key(self, number: int) -> str:
         """What names a sample from one round to the next, when the rows may have changed."""
@@ -56,12 +66,17 @@ class Galleries:
 
     def state(self, labels: LabelState, record: RoundRecord, added: Iterable[str] = ()) -> Json:
         """`added` are further classes to offer, which may have no label yet."""
-        found, counts = self.found, self.found.predictions["class"].value_counts()
+        found, counts, names_in = self.found, self.found.counts, self.found.task.names_in
         model, entries = found.fitted.model, labels.entries
         shown = self._in_folders | {
-            r: e.label for r, e in entries.items() if e.name or r not in self._in_folders
+            row: entry.label.over(self._in_folders.get(row, Label("")))
+            for row, entry in entries.items()
+            if entry.name or row not in self._in_folders
         }
-        fixed = [*found.domains.classes, *(label.name for label in self._in_folders.values())]
+        in_folders = dict.fromkeys(label.name for label in self._in_folders.values())
+        fixed = [*found.domains.classes, *(name for text in in_folders for name in names_in(text))]
+        # Most labels answer the same tags, so each list of them is sent once.
+        asked = {text: n for n, text in enumerate(dict.fromkeys(e.asked for e in shown.values()))}
         names = dict.fromkeys([*fixed, *added, *labels.added_classes])
         backbone = _last_name(model.about.get("backbone") or "your features")
         return self._figures | {
@@ -73,9 +88,11 @@ class Galleries:
                 {"name": name, "count": int(counts.get(name, 0)), "added": name not in fixed}
                 for name in names
             ],
+            "asked": list(asked),
             "labels": [
                 self._named(row)
                 | {"class": each.name, "purpose": each.purpose, "base": labels.base_of(row)}
+                | {"asked": asked[each.asked]}
                 for row, each in shown.items()
             ],
             "conflicts": [
@@ -103,6 +120,7 @@ class Galleries:
             "totals": {name: len(self._by_model(name)) for name in ("unfamiliar", "mistakes")},
             "perClass": json.loads(found.per_class.to_json(orient="records")) if measured else [],
             "confusion": json.loads(found.confusion.to_json(orient="split")) if measured else None,
+            "tags": found.task.asks_each,
             "pictures": not self.target.are_features,
             "clips": self.featurizer.kind == "videos",
         }
@@ -114,7 +132,8 @@ class Galleries:
         """
         goals = self.found.fitted.threshold_fit.goals
         seen = [e.name for e in self.found.labels.values() if e.name and e.purpose == SAMPLE]
-        counts = [(name, seen.count(name)) for name in goals.recall]
+        named = [name for label in seen for name in self.found.task.names_in(label)]
+        counts = [(name, named.count(name)) for name in goals.recall]
         return counts + [("", len(seen))] * (goals.accuracy is not None)
 
     def rows(self, gallery: str, labels: LabelState) -> list[int]:
@@ -125,13 +144,14 @@ class Galleries:
             return [row for row in labeled[::-1] if (row in skipped) == (gallery == "skipped")]
         if gallery == "conflicts":
             return list(dict.fromkeys(each.row for each in labels.conflicts))
-        # The model may have been fitted before a class was renamed.
-        former = {
-            f"class {labels.history.renamed(name, 0)}": f"class {name}"
-            for name in self.found.classes
-        }
-        is_known = gallery.removeprefix("class ") in self.found.classes
-        return self._by_model(gallery if is_known else former.get(gallery, gallery), labeled)
+        return self._by_model(self.as_fitted(gallery, labels), labeled)
+
+    def as_fitted(self, gallery: str, labels: LabelState) -> str:
+        """A class's gallery under the name that the model knows: it may have been renamed since."""
+        classes = self.found.classes
+        former = {f"class {labels.history.renamed(name, 0)}": f"class {name}" for name in classes}
+        is_known = gallery.removeprefix("class ") in classes
+        return gallery if is_known else former.get(gallery, gallery)
 
     def _by_model(self, gallery: str, labeled: Iterable[int] = ()) -> list[int]:
         if gallery == "mistakes":
@@ -142,6 +162,8 @@ class Galleries:
             return list(dict.fromkeys([*self._group, *flagged.sort_values(kind="stable").index]))
         if gallery == "unsure":
             order = table["score"].drop(list(labeled), errors="ignore")
+        elif self.found.task.asks_each:
+            order = -table.get(f"score_{gallery.removeprefix('class ')}", table["score"][:0])
         else:
             order = -table["score"][table["class"] == gallery.removeprefix("class ")]
         return order.sort_values(kind="stable").index.tolist()
@@ -164,12 +186,28 @@ class Galleries:
                 for number in mistake["nearest"]
             ]
             said = {"guess": mistake["predicted"], "score": mistake["score"], "nearest": nearest}
-            return self._named(row) | said | {"doubted": mistake["doubted"]}
+            return self._named(row) | said | self._tag(row) | {"doubted": mistake["doubted"]}
         if gallery == "unfamiliar" and row in self._group:
             return self.item(row) | {"grouped": True}
         if row in self.hidden or row not in (table := self.found.predictions).index:
             return self._named(row)
-        return self._named(row) | {"guess": table.at[row, "class"], "score": table.at[row, "score"]}
+        said = {"guess": self.found.answers.at[row] or NO_TAGS, "score": table.at[row, "score"]}
+        return self._named(row) | said | self._tag(row, gallery.partition("class ")[2])
+
+    def _tag(self, row: int, name: str = "") -> Json:
+        """With tags: the one that a tile and its map are about. By default it is the likeliest."""
+        if not self.found.task.asks_each:
+            return {}
+        classes, scores = (
+            self.found.classes,
+            self._scores[self.found.predictions.index.get_loc(row)],
+        )
+        number = classes.index(name) if name in classes else int(scores.argmax())
+        return {"tag": classes[number], "tagScore": float(scores[number])}
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return self.found.predictions[[f"score_{name}" for name in self.found.classes]].to_numpy()
 
     def _class_of(self, number: int) -> str:
         if number < len(self.target):

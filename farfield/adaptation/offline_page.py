@@ -63,8 +63,10 @@ def _galleries(shown: Galleries, labels: LabelState) -> dict[str, list[Json]]:
         for name in ("conflicts", "skipped", "unsure", "unfamiliar", "mistakes")
     }
     wanted["labels"] = shown.rows("labels", labels)[:_MOST_LABELS]
-    for name in (f"class {each}" for each in classes):
-        rows, most = shown.rows(name, labels), min(_MOST_A_CLASS, _IN_ALL_CLASSES // len(classes))
+    most = min(_MOST_A_CLASS, _IN_ALL_CLASSES // len(classes))
+    for each in classes:
+        # A tag's gallery goes on past the samples that are given it.
+        rows = shown.rows(name := f"class {each}", labels)[: max(most, shown.found.counts[each])]
         spread = np.linspace(0, len(rows) - 1, min(max(1, most), len(rows))).astype(int)
         wanted[name] = [rows[place] for place in spread]
     return {name: [shown.item(row, name) for row in rows] for name, rows in wanted.items()}
@@ -96,7 +98,8 @@ def _pictures(shown: Galleries, items: Sequence[Json], room: int) -> dict[str, s
 def _maps(shown: Galleries, galleries: dict[str, list[Json]]) -> dict[str, str]:
     """Maps for the first tiles of the galleries in turn, by each one's key and class."""
     turns = zip_longest(*(own for name, own in galleries.items() if name != "labels"))
-    wanted = ((item["row"], item["guess"]) for t in turns for item in t if item and "guess" in item)
+    guessed = (item for turn in turns for item in turn if item and "guess" in item)
+    wanted = ((item["row"], item.get("tag", item["guess"])) for item in guessed)
     return {
         f"{shown.key(row)} {name}": f"data:image/png;base64,{base64.b64encode(picture).decode()}"
         for row, name in list(dict.fromkeys(wanted))[:MOST_MAPS]

@@ -91,6 +91,7 @@ class Desk:
     def get_gallery(self, request: Request) -> Response:
         shown, name = self.session.shown, request.query_params["name"]
         start, size = (max(0, int(request.query_params[key])) for key in ("start", "size"))
+        name = shown.as_fitted(name, self.session.labels)
         rows = shown.rows(name, self.session.labels)
         items = [shown.item(row, name) for row in rows[start : start + min(size, _MOST_TILES)]]
         return JSONResponse({"total": len(rows), "items": items})
@@ -148,12 +149,12 @@ class Desk:
 
     def post_labels(self, given: list[dict[str, Any]]) -> Response:
         """When this answers, each change is on the disk or is listed as refused."""
-        matcher = self.session.learner.labeling.matcher
+        labeling = self.session.learner.labeling
         changes = [
             Change(
                 each["class"].strip(),
                 read_purpose(each["purpose"], "the label"),
-                row=matcher.row_of_key(each["key"]),
+                row=labeling.matcher.row_of_key(each["key"]),
                 path=str(each["path"]),
                 sha256=each["key"].partition(" ")[0],
                 base=tuple(map(str, each["base"])),
@@ -162,6 +163,8 @@ class Desk:
                 source="the desk",
                 origin="the label",
                 is_new_class=True,
+                asked=str(each.get("asked", "")) if labeling.task.asks_each else "",
+                is_whole=True,
             )
             for each in given
         ]

@@ -73,6 +73,8 @@ class Session:
     def rename(self, old: str, new: str) -> None:
         if old not in self.added or not new:
             raise RefusedError("only a class that you added can be renamed, and it needs a name")
+        if self.labels.task.names_in(new) != [new]:
+            raise RefusedError(f"a tag can't be called {new!r}")
         with self._changed:
             before = self.added
             self._apply(lambda state: state.rename(old, new))

@@ -188,6 +188,7 @@ def _change(record: Record, row: int | None, source: str, task: Task) -> Change:
         origin,
         is_new_class=_is_own(record) or _is_yes(record, "new class"),
         asked=record["asked"] if task.asks_each else "",
+        is_whole=bool(sha256 and record.get("change")),  # A page has shown the whole label.
     )
 
 

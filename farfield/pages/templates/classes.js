@@ -1,5 +1,9 @@
 const search = byId("search");
 const plain = (name) => name.normalize("NFC").toLowerCase().replaceAll("_", " ").trim().replace(/\s+/g, " ");
+const MOST_RENAME_BUTTONS = 20; // A search finds the others.
+
+/** A class is given at once, and a tag is ticked or unticked. */
+const choose = (name) => (TAGS ? ticks.toggle(name) : give(name));
 
 /** With names such as "7" or "10 mm", a digit must start a search and not be a shortcut. */
 const digitsAreShortcuts = () => !keeper.classes().some((name) => /^\d/.test(name));
@@ -36,17 +40,22 @@ function askName(text, name, verb, editing) {
   editing ? field.select() : byId("cancel").focus();
   return new Promise((answer) => (dialog.onclose = () => {
     const typed = dialog.returnValue ? field.value.trim() : "";
+    if (TAGS && (typed.includes(";") || [NO_TAGS, "no tags", "no tag", "-"].includes(plain(typed)))) {
+      notify(typed.includes(";") ? "A tag's name can't hold a semicolon. Add one tag at a time." : "That name means a sample without tags. Click “No tags” for one.");
+      return answer("");
+    }
     answer(keeper.classes().find((each) => plain(each) === plain(typed)) ?? typed);
   }));
 }
 
 async function addClass() {
-  const name = await askName("There is no such class yet. Add it, and give it to what is shown?", search.value.trim(), "Add the class");
-  name ? give(name) : search.focus();
+  const name = await askName(`There is no such ${NOUN} yet. Add it, and give it to what is shown?`, search.value.trim(), `Add the ${NOUN}`);
+  if (name && TAGS) keeper.newClasses.push(name);
+  name ? choose(name) : search.focus();
 }
 
 async function renameClass(from) {
-  const to = await askName(`Rename “${from}” in all your labels. Another class's name merges the two.`, from, "Rename", true);
+  const to = await askName(`Rename “${from}” in all your labels. Another ${NOUN}'s name merges the two.`, from, "Rename", true);
   if (!to || to === from) return;
   undone.length = 0;
   await keeper.rename(from, to).catch((error) => notify(error.message));
@@ -54,18 +63,19 @@ async function renameClass(from) {
 }
 
 function drawChoices() {
-  const { names, best } = offered(), typed = search.value.trim(), chosen = current && !selection.size ? keeper.classOf(current) : "";
-  const fixed = new Set(keeper.state.classes.filter((each) => !each.added).map((each) => each.name));
+  const { names, best } = offered(), typed = search.value.trim(), label = current && !selection.size ? keeper.classOf(current) : "";
+  const chosen = TAGS ? ticks.all() : [label], open = label ? keeper.openTags(current) : [], fixed = keeper.fixedClasses();
+  const canRename = !TAGS || names.filter((name) => !fixed.has(name)).length <= MOST_RENAME_BUTTONS;
   const numbered = digitsAreShortcuts() && !typed, isNew = typed && !names.some((name) => plain(name) === plain(typed));
-  redraw(byId("choices"), [names, best, typed, chosen, numbered], () => [
+  redraw(byId("choices"), [names, best, typed, chosen, open, numbered], () => [
     ...names.flatMap((name, place) => {
-      const button = focusable(`class ${name}`, element("button", { onclick: once(() => give(name)) }, name));
+      const button = focusable(`class ${name}`, element("button", { className: open.includes(name) ? "open" : "", onclick: TAGS ? () => choose(name) : once(() => choose(name)) }, name));
       const key = name === best ? "Enter" : numbered && place < 10 ? String((place + 1) % 10) : "";
-      button.setAttribute("aria-pressed", name === chosen);
+      button.setAttribute("aria-pressed", chosen.includes(name));
       if (key) button.prepend(element("kbd", { className: name === best ? "" : "number" }, key));
       const rename = element("button", { className: "small", title: `Rename ${name}`, onclick: () => renameClass(name) }, "Rename");
-      return fixed.has(name) ? button : [button, focusable(`rename ${name}`, rename)];
+      return fixed.has(name) || !canRename ? button : [button, focusable(`rename ${name}`, rename)];
     }),
-    ...(isNew ? [focusable("add", element("button", { onclick: addClass }, `Add the class “${typed}”…`))] : []),
+    ...(isNew ? [focusable("add", element("button", { onclick: addClass }, `Add the ${NOUN} “${typed}”…`))] : []),
   ]);
 }

@@ -23,28 +23,33 @@ function reveal() {
 function upcoming() {
   const items = shownItems(), place = items.findIndex((item) => item.key === current?.key);
   if (["labels", "mistakes", "conflicts"].includes(gallery.name)) return items[place + 1] ?? current;
-  const waiting = [...items.slice(place + 1), ...items.slice(0, Math.max(0, place))].filter((item) => !keeper.classOf(item));
+  const waiting = [...items.slice(place + 1), ...items.slice(0, Math.max(0, place))].filter((item) => !keeper.isDone(item));
   const fresh = waiting.filter((item) => !skipped.has(item.key));
   // Suggestions come in their order, with random and chosen ones in turn.
   const other = gallery.name === "next" && items.find((item) => fresh.includes(item) && item.purpose !== current?.purpose);
   return other || (fresh[0] ?? waiting[0] ?? null);
 }
 
-function change(items, classFor) {
+/** `labelFor` gives each item's `class` and, with tags, those that it answers: `asked`. */
+function change(items, labelFor) {
   // A random draw belongs to the sample, whatever happens to its label.
   const purpose = (item) => [keeper.labels.get(item.key)?.purpose, item.purpose].find((each) => each && each !== "train") ?? "train";
-  const label = (item, name) => ({ ...item, class: name, purpose: purpose(item) });
-  const before = items.map((item) => label(item, keeper.classOf(item))), after = items.map((item) => label(item, classFor(item)));
+  const label = (item, said) => ({ ...item, class: said?.class ?? "", asked: said?.asked ?? "", purpose: purpose(item) });
+  const before = items.map((item) => label(item, keeper.labels.get(item.key))), after = items.map((item) => label(item, labelFor(item)));
   undone.push({ before, shown: items[0] });
   selection.clear();
+  ticks.edits.clear();
   keeper.give(after);
 }
 
-/** Give the class to the selection, or else to the sample on the desk. "" clears its label. */
+/** A label that answers for all the tags on offer. */
+const whole = (name) => ({ class: name, asked: TAGS && name ? labelOf(keeper.classes()) : "" });
+
+/** Give the label to the selection, or else to the sample on the desk. "" clears its label. */
 function give(name) {
   const several = selection.size, items = several ? [...selection.values()] : [current];
   if (!items[0] || (!several && !reveal())) return;
-  change(items, () => name);
+  change(items, () => whole(name));
   search.blur();
   show(name && (!several || !current || keeper.classOf(current)) ? upcoming() : current);
 }
@@ -55,14 +60,15 @@ function undo() {
   selection.clear();
   const own = last.before.filter((item) => keeper.isOwn(item));
   if (own.length < last.before.length) notify("Some of these labels have been changed elsewhere since, and stay as they are.");
-  keeper.give(own.map((item) => ({ ...item, class: item.class && keeper.renamed(item.class) })));
+  ticks.edits.clear();
+  keeper.give(own.map((item) => ({ ...item, class: keeper.renamedLabel(item.class), asked: keeper.renamedLabel(item.asked) })));
   show(last.shown, false);
   reveal();
 }
 
 function skip() {
   if (!current) return;
-  if (!keeper.classOf(current)) skipped.add(current.key), keeper.skip(current);
+  if (!keeper.isDone(current)) skipped.add(current.key), keeper.skip(current);
   selection.clear();
   show(upcoming() ?? current);
 }
@@ -70,12 +76,13 @@ function skip() {
 const back = () => trail.length && show(trail.pop(), false);
 
 function describe() {
-  if (selection.size) return `${selection.size} selected. A class now goes to all of them.`;
+  if (selection.size) return `${selection.size} selected. ${TAGS ? "The tags that you confirm replace those of" : "A class now goes to"} all of them.`;
   if (!current) return keeper.state.fitting ? "Choosing what to label next…" : "Nothing is left to label here.";
-  const given = keeper.classOf(current) ? `Your label: ${keeper.classOf(current)}. ` : "";
-  if (rivalsOf(current)) return `${given}${rivalsOf(current)} Give the class that is right.`;
+  const open = keeper.classOf(current) && !keeper.isDone(current) ? `It says nothing yet of ${someOf(keeper.openTags(current))}. ` : "";
+  const given = keeper.classOf(current) ? `Your label: ${spoken(keeper.classOf(current))}. ${open}` : "";
+  if (rivalsOf(current)) return `${given}${rivalsOf(current)} Give the ${TAGS ? "label" : "class"} that is right.`;
   if (keeper.isSkipped(current)) return "Drawn at random, and skipped. It counts against the accuracy until it has a label.";
-  if (current.guess) return `${given}The model's guess: ${keeper.renamed(current.guess)} (${percent(current.score)}).${maps.describe(current)}`;
+  if (current.guess) return `${given}The model's guess: ${spoken(keeper.renamedLabel(current.guess))} (${percent(current.score)}).${maps.describe(current)}`;
   return given || "Drawn at random to measure the accuracy, so the model's guess is hidden.";
 }
 
@@ -111,15 +118,18 @@ function drawMap(item) {
 function draw() {
   const { state } = keeper, unsaved = keeper.unsaved(), labels = [...keeper.labels.values()].filter((label) => label.class).length;
   if (gallery.name === "next") current ??= upcoming();
+  ticks.follow(selection.size ? "the selection" : current?.key);
+  const how = TAGS ? "Tick tags by their numbers or names, and confirm with Enter." : "Click a class, press its number, or type its name.";
   const status = unsaved ? `${unsaved} not saved` : state.fitting ? "all saved; the model is learning" : "all saved";
   Object.assign(byId("progress"), { textContent: `${counted(labels, "label")}, ${status}`, className: unsaved ? "unsaved" : "" });
-  byId("advice").textContent = state.fault || `${state.advice} Click a class, press its number, or type its name.${DATA.live ? "" : " Then save the labels."}`;
+  byId("advice").textContent = state.fault || `${state.advice} ${how}${DATA.live ? "" : " Then save the labels."}`;
   const passed = keeper.skipped().length, cost = `${counted(passed, "skipped random sample")} ${passed === 1 ? "counts" : "count"} against the accuracy`;
   Object.assign(byId("skipped"), { hidden: !passed, textContent: `${cost}: label ${passed === 1 ? "it" : "them"}` });
   byId("save").hidden = DATA.live && !keeper.trouble;
   drawDesk();
   drawChoices();
   drawGallery();
+  if (TAGS) drawTags();
   drawTrust(state);
 }
 
@@ -140,16 +150,18 @@ document.addEventListener("keydown", (event) => {
   } else if (key === "Escape") {
     action = () => (selection.clear(), target.blur(), viewer.reset(), show(current));
   } else if (target === search && key === "Enter" && search.value.trim()) {
-    action = () => (offered().best ? give(offered().best) : addClass());
+    action = () => (offered().best ? choose(offered().best) : addClass());
   } else if (target === byId("page") && key === "Enter") {
     action = () => target.blur();
+  } else if (TAGS && key === "Enter" && !target.matches("button:not(#choices *), a")) {
+    action = () => ticks.confirm();
   } else if (!typing) {
     const numbered = /^\d$/.test(key) && digitsAreShortcuts() && !search.value, name = keeper.classes()[(Number(key) + 9) % 10];
     const isFree = !keeper.classes().some((each) => each[0] === key), viewing = isFree && viewer.actionOf(event);
     action = { ArrowRight: skip, ArrowLeft: back, Delete: () => give(""), Backspace: () => give("") }[key];
     if (viewing) [action, repeats] = [viewing, true];
     else if (key === "?" && isFree && maps.offered) action = () => maps.toggle();
-    else if (numbered) action = () => name && give(name);
+    else if (numbered) action = () => name && choose(name);
     else if (/^\S$/u.test(key)) search.focus({ preventScroll: true });
   }
   if (!action) return;
@@ -173,7 +185,7 @@ byId("zoom-fit").onclick = () => viewer.reset();
 byId("widen").onclick = ({ target }) => target.setAttribute("aria-pressed", document.body.classList.toggle("widened"));
 Object.assign(byId("maps"), { hidden: !maps.offered, onclick: () => maps.toggle() });
 byId("copy").onclick = () => navigator.clipboard.writeText(nameOf(current)).catch(() => getSelection().selectAllChildren(byId("path")));
-byId("confirm").onclick = once(() => change(confirmable(), (item) => keeper.renamed(item.guess)));
+byId("confirm").onclick = once(() => change(confirmable(), (item) => whole(keeper.renamedLabel(item.guess))));
 byId("save").onclick = () => keeper.download();
 byId("finish").hidden = !DATA.live;
 byId("finish").onclick = once(async () => {

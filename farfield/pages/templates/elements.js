@@ -5,6 +5,12 @@ const percent = (share) => (share == null ? "" : `${Math.round(100 * share)}%`);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const nameOf = (item) => item.path || `row ${item.row}`;
 
+// A label is text. With tags it lists them, and "" is no label in either case.
+const TAGS = DATA.state.tags, NO_TAGS = "none", NOUN = TAGS ? "tag" : "class";
+const namesIn = (label) => (!label || (TAGS && label === NO_TAGS) ? [] : TAGS ? label.split(";") : [label]);
+const labelOf = (names) => [...new Set(names)].sort().join(";") || NO_TAGS;
+const spoken = (label) => (TAGS && label ? namesIn(label).join(", ") || "no tags" : label);
+
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);

@@ -37,6 +37,15 @@ function classTables({ perClass, confusion, fewLabels }) {
     const share = count < fewLabels || ["0%", "100%"].includes(percent(row[name])) ? `${right} of ${count}` : `${percent(row[name])} of ${count}`;
     return withNote("td", share, `${Math.round(100 * row[`${name}_low`])} to ${percent(row[`${name}_high`])}`);
   };
+  const head = [withNote("th", "Found", "recall"), withNote("th", "Right when named", "precision")];
+  if (TAGS) {
+    const rows = perClass.map((row) => {
+      const counts = confusion.data[confusion.index.indexOf(row.class)];
+      const [found, missed, alarms] = ["found", "missed", "false_alarms"].map((name) => counts[confusion.columns.indexOf(name)]);
+      return [row.class, figure(row, "recall", found, found + missed), figure(row, "precision", found, found + alarms), row.threshold?.toFixed(2) ?? ""];
+    });
+    return [table("", "Each tag on the random labels. The true share very likely lies in the range beneath (95% interval).", ["Tag", ...head, "Threshold"], rows)];
+  }
   const figures = (row) => {
     const counts = confusion.data[confusion.index.indexOf(row.class)], column = confusion.columns.indexOf(row.class), right = counts[column] ?? 0;
     return [row.class, figure(row, "recall", right, total(counts)), figure(row, "precision", right, total(confusion.data.map((each) => each[column] ?? 0)))];
@@ -46,7 +55,7 @@ function classTables({ perClass, confusion, fewLabels }) {
   const cell = (count, right) => element("td", { className: right ? "right" : "" }, count || "");
   return [
     table("", "Each class on the random labels. The true share very likely lies in the range beneath (95% interval).",
-      ["Class", withNote("th", "Found", "recall"), withNote("th", "Right when named", "precision")], perClass.map(figures)),
+      ["Class", ...head], perClass.map(figures)),
     table("confusion", "What is taken for what (confusion matrix). A row is a class as it was labeled, and a column is the model's answer, by the class's number.",
       ["", ...confusion.columns.map((name) => element("th", { title: name }, numberOf(name)))],
       confusion.data.map((counts, r) => [`${r + 1}. ${confusion.index[r]}`, ...counts.map((count, c) => cell(count, confusion.columns[c] === confusion.index[r]))])),
@@ -57,7 +66,7 @@ function classTables({ perClass, confusion, fewLabels }) {
 function drawGoals({ goals, goalLabels }) {
   const random = [...keeper.labels.values()].filter((label) => label.class && label.purpose === "sample");
   const gained = goalLabels.flatMap(([name, seen]) => {
-    const more = random.filter((label) => !name || label.class === name).length - seen;
+    const more = random.filter((label) => !name || namesIn(label.class).includes(name)).length - seen;
     return more > 0 ? `${more} more ${name ? `of ${name}` : "in all"}` : [];
   });
   redraw(byId("goals"), [goals, gained], () => [

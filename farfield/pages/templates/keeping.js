@@ -33,7 +33,7 @@ class Shelf {
  */
 class Keeper {
   constructor(state, onChange) {
-    Object.assign(this, { state, onChange, drafts: new Shelf(`farfield/${state.lineage}/`), newClasses: [], ownIds: new Set() });
+    Object.assign(this, { state, onChange, drafts: new Shelf(`farfield/${state.lineage}/`), newClasses: [], inUse: new Set(), ownIds: new Set() });
     window.addEventListener("storage", () => this.changed());
     this.upgradeDrafts();
   }
@@ -50,12 +50,38 @@ class Keeper {
 
   changed() {
     this.pending = this.drafts.all();
-    this.labels = new Map([...this.state.labels.map((label) => [label.key, label]), ...this.pending]);
+    const stored = this.state.labels.map((label) => [label.key, { ...label, asked: this.state.asked[label.asked] }]);
+    this.labels = new Map([...stored, ...this.pending]);
+    this.inUse = new Set([...this.labels.values()].flatMap((label) => namesIn(label.class)));
+    this.unaskedBy = new Map();
     this.onChange();
   }
 
   classOf(item) {
     return this.labels.get(item.key)?.class ?? "";
+  }
+
+  /** The tags that a label with this `asked` says nothing of. One that nothing has any more does not count. */
+  unasked(asked) {
+    if (!this.unaskedBy.has(asked)) {
+      const answered = new Set(namesIn(asked)), fixed = this.fixedClasses();
+      this.unaskedBy.set(asked, asked ? this.classes().filter((tag) => !answered.has(tag) && (fixed.has(tag) || this.inUse.has(tag))) : []);
+    }
+    return this.unaskedBy.get(asked);
+  }
+
+  /** The tags that nobody has looked for in this sample. */
+  openTags(item) {
+    return this.classOf(item) ? this.unasked(this.labels.get(item.key).asked) : this.classes();
+  }
+
+  isDone(item) {
+    return Boolean(this.classOf(item)) && !this.openTags(item).length;
+  }
+
+  /** The labels that leave a tag open, such as one that was added after them. */
+  incomplete() {
+    return [...this.labels.values()].filter((label) => label.class && !this.isDone(label));
   }
 
   isSkipped(item) {
@@ -76,27 +102,35 @@ class Keeper {
 
   /** Today's name of a class. The model's guesses keep the old one until it has learned again. */
   renamed(name) {
-    if ([...this.labels.values()].some((label) => label.class === name)) return name;
+    if (this.inUse.has(name)) return name;
     return this.renames().reduce((now, [from, to]) => (now === from ? to : now), name);
+  }
+
+  renamedLabel(label, rename = (name) => this.renamed(name)) {
+    return label && (TAGS ? labelOf(namesIn(label).map(rename)) : rename(label));
   }
 
   renames() {
     return this.state.renames;
   }
 
+  fixedClasses() {
+    return new Set(this.state.classes.filter((each) => !each.added).map((each) => each.name));
+  }
+
   /** New classes come last, so that no number key ever changes its class. */
   classes() {
-    const drafted = [...this.pending.values()].sort((a, b) => a.time - b.time).map((each) => each.class);
+    const drafted = [...this.pending.values()].sort((a, b) => a.time - b.time).flatMap((each) => namesIn(each.class));
     this.newClasses = [...new Set([...this.newClasses, ...drafted])].filter(Boolean);
     const added = [...this.state.classes.filter((each) => each.added).map((each) => each.name), ...this.newClasses];
-    return [...new Set([...this.state.classes.filter((each) => !each.added).map((each) => each.name), ...added.map((name) => this.renamed(name))])];
+    return [...new Set([...this.fixedClasses(), ...added.map((name) => this.renamed(name))])];
   }
 
   give(changes) {
-    for (const { key, row, path, thumbnail = "", class: name, purpose } of changes) {
+    for (const { key, row, path, thumbnail = "", class: name, asked = "", purpose } of changes) {
       const seen = this.labels.get(key), base = seen ? [...seen.base, ...(seen.id ? [seen.id] : [])] : [], id = newId();
       this.ownIds.add(id);
-      this.drafts.set(key, { id, key, row, path, thumbnail, class: name, purpose, base, revision: this.state.revision, time: Date.now() });
+      this.drafts.set(key, { id, key, row, path, thumbnail, class: name, asked, purpose, base, revision: this.state.revision, time: Date.now() });
     }
     this.changed();
   }
@@ -113,8 +147,8 @@ class Keeper {
     const cell = (value) => `"${String(value).replace(/^[=+\-@'\t\r]/, "'$&").replaceAll('"', '""')}"`;
     const fingerprint = (draft) => `s${draft.key.split(" ")[0]}${draft.thumbnail ? `:${draft.thumbnail}` : ""}`;
     const rows = [...this.pending.values()].sort((a, b) => a.time - b.time)
-      .map((each) => [each.row, each.path, each.class, each.purpose, "yes", each.id, each.base.join(" "), each.revision, fingerprint(each)].map(cell));
-    const text = ["\ufeffrow,path,class,purpose,new_class,change,entry,revision,fingerprint", ...rows, ""].join("\r\n");
+      .map((each) => [each.row, each.path, each.class, each.purpose, "yes", each.id, each.base.join(" "), each.revision, fingerprint(each), ...(TAGS ? [each.asked ?? ""] : [])].map(cell));
+    const text = [`\ufeffrow,path,${TAGS ? "tags" : "class"},purpose,new_class,change,entry,revision,fingerprint${TAGS ? ",asked" : ""}`, ...rows, ""].join("\r\n");
     const name = `labels-${new Date().toISOString().replace(/\D/g, "").slice(4, 17)}.csv`;
     element("a", { href: URL.createObjectURL(new Blob([text], { type: "text/csv" })), download: name }).click();
     const sending = DATA.live ? "" : " Send that file to the person who sent you this page.";
@@ -142,7 +176,9 @@ class FileKeeper extends Keeper {
 
   async rename(from, to) {
     this.ownRenames.set(String(Date.now()), [from, to]);
-    this.give([...this.labels.values()].filter((label) => label.class === from).map((label) => ({ ...label, class: to })));
+    const today = (text) => this.renamedLabel(text, (name) => (name === from ? to : name));
+    const named = [...this.labels.values()].filter((label) => namesIn(label.asked || label.class).includes(from));
+    this.give(named.map((label) => ({ ...label, class: today(label.class), asked: today(label.asked) })));
   }
 
   unsaved() {
@@ -156,7 +192,7 @@ class FileKeeper extends Keeper {
   }
 
   async gallery(name, start, size) {
-    const labels = { labels: [...this.labels.values()].filter((label) => label.class).reverse(), skipped: this.skipped() }[name];
+    const labels = { labels: [...this.labels.values()].filter((label) => label.class).reverse(), skipped: this.skipped(), incomplete: this.incomplete() }[name];
     const items = labels ? this.itemsOf(labels) : DATA.galleries[name] ?? [];
     return { total: items.length, items: items.slice(start, start + size) };
   }
@@ -269,6 +305,10 @@ class ServerKeeper extends Keeper {
 
   async gallery(name, start, size) {
     await this.flush().catch(() => {}); // The gallery should hold what was just labeled or skipped.
+    if (name === "incomplete") {
+      const items = this.incomplete().map(({ key, row, path }) => ({ key, row, path }));
+      return { total: items.length, items: items.slice(start, start + size) };
+    }
     return this.ask(`gallery?${new URLSearchParams({ name, start, size })}`);
   }
 

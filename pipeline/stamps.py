@@ -15,6 +15,7 @@ from farfield.core.files import fingerprint, write_json
 from farfield.core.imports import code_digest
 from farfield.core.methods import LIBRARY, Method
 from farfield.core.storage import load_arrays, save_arrays
+from farfield.datasets.exports import yolo_files
 from pipeline import chosen, paths
 from pipeline.params import Params
 from pipeline.users_files import (
@@ -187,6 +188,7 @@ def _users_files(params: Params, stage: str) -> str | None:
             table = own.classes if isinstance(own.classes, str) else None
             small = own.distill if isinstance(own.distill, str) else None
             labels = [paths.users_path(own.labels)] if own.labels else []
+            labels += yolo_files(labels[0]) if labels else []
             return fingerprint(
                 [digest_of_domain(f"deploy.source {n}", name) for n, name in enumerate(own.source)],
                 digest_of_domain("deploy.target", own.target),

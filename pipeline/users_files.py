@@ -12,10 +12,12 @@ from farfield.core.digests import file_digests
 from farfield.core.errors import FarfieldError
 from farfield.core.files import fingerprint, read_text
 from farfield.datasets.archives import is_archive
+from farfield.datasets.exports import yolo_files
 from farfield.datasets.feature_files import feature_folders
-from farfield.datasets.inputs import open_inputs
+from farfield.datasets.inputs import Inputs, open_inputs
 from farfield.datasets.kinds import kind_of
 from farfield.datasets.sources import is_named, open_source
+from farfield.datasets.tagged_inputs import open_tagged
 from pipeline import paths
 from pipeline.params import OFF, Params
 
@@ -70,13 +72,22 @@ def digest_of_domain(key: str, name: str | None) -> str:
     _refuse_project(key, name)
     try:
         with _unlogged():
-            inputs = open_inputs(path, kind_of(path))
+            inputs = _opened(path)
     except FarfieldError as error:
-        return str(error)
+        return f"{own} {error}"
+    if boxes := yolo_files(path):
+        own += digest_of_paths(key, boxes)
     files = list(map(str, inputs.items))
     _refuse_outputs(key, [Path(folder) for folder in set(map(os.path.dirname, files))])
     digests = file_digests(Path(), files, paths.digests(f"{key} files"))
     return fingerprint(own, [file.removeprefix(str(inputs.root)) for file in files], digests)
+
+
+def _opened(path: Path) -> Inputs:
+    try:
+        return open_inputs(path, kind_of(path))
+    except FarfieldError:  # With `deploy.tags`, a table may give a file several classes.
+        return open_tagged(path, kind_of(path), (), Path())
 
 
 @contextmanager

@@ -156,14 +156,25 @@ def _yolo(path: Path) -> Table:
     return _table(path, samples, list(names.values()))
 
 
-def yolo_names(path: Path) -> dict[int, str]:
-    """Each class's name by its number. It is empty if no file names them."""
+def yolo_files(path: Path) -> list[Path]:
+    """The text files that a YOLO export's tags come from. For any other path there are none."""
+    folders = _image_folders(path.parent if path.suffix.lower() in _YAML else path)
+    boxes = [file for each in folders for file in sorted(each.with_name("labels").rglob("*.txt"))]
+    return boxes and [*_naming_files(path), *boxes]
+
+
+def _naming_files(path: Path) -> list[Path]:
     files = [path]
     if path.is_dir():
         files = [path / "data.yaml", *sorted(path.glob("*.y*ml")), *sorted(path.glob("*.names"))]
         files += [path / "classes.txt", path / "labels" / "classes.txt"]
         files += [path.absolute().parent / "data.yaml"]  # if the folder is one split of a set
-    for file in filter(Path.is_file, files):
+    return list(filter(Path.is_file, dict.fromkeys(files)))
+
+
+def yolo_names(path: Path) -> dict[int, str]:
+    """Each class's name by its number. It is empty if no file names them."""
+    for file in _naming_files(path):
         if file.suffix.lower() not in _YAML:
             return dict(enumerate(filter(None, map(str.strip, read_text(file).splitlines()))))
         # This loader keeps a name such as `no` or `007` as text.

@@ -4,7 +4,9 @@ import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -27,9 +29,9 @@ from farfield.datasets.tags import NO_TAGS, join_tags, split_tags
 log = logging.getLogger(__name__)
 
 Record = dict[str, str]  # a line's cells by their columns, and its `origin`
-_YES = {"1", "1.0", "1.00", "1,0", "1,00", "true", "yes", "y", "x", "✓", "✔"}
-_NO = {"0", "0.0", "0.00", "0,0", "0,00", "false", "no", "n", "-"}
-_MINUS_ONE = {"-1", "-1.0"}
+_YES = {"1", "true", "yes", "y", "x", "✓", "✔"}
+_NO = {"0", "false", "no", "n", "-"}
+_MINUS_ONE = {"-1"}
 _LISTING = re.compile(r"tags|(tag|label) ?\d*|labels")
 _NO_TAG = re.compile(
     r"tags?|asked|purpose|group|skipped|new class|fingerprint|sha256|version|revision|entry|change"
@@ -199,10 +201,12 @@ def _marked_columns(table: Table, known: KnownClasses, strict: bool = False) -> 
         cells = [cell for cell in map(_mark, table.column(n)) if cell not in MEANS_UNKNOWN]
         odd = [cell for cell in cells if cell not in _YES | _NO | _MINUS_ONE]
         is_own = key == "row" or _NO_TAG.fullmatch(key)
-        if not is_known and (is_own or not cells or len(odd) > len(cells) / 4):
+        if not is_known and (is_own or len(odd) == len(cells)):
             continue
-        if not is_known and (is_bookkeeping(key) or (key in splits and len(splits) > 1)):
-            left_out += [table.spelled[n]] if key else []
+        is_mixed, is_split = len(odd) > len(cells) / 4, key in splits and len(splits) > 1
+        if not is_known and (is_bookkeeping(key) or is_split or is_mixed):
+            is_plainly_none = not key or (is_bookkeeping(key) and odd)
+            left_out += [] if is_plainly_none else [table.spelled[n]]
         elif odd and strict:
             line, cells = next(row for row in table.rows if _mark(row[1][n]) == odd[0])
             raise FarfieldError(
@@ -219,8 +223,13 @@ def _marked_columns(table: Table, known: KnownClasses, strict: bool = False) -> 
     return found
 
 
+@lru_cache(1024)
 def _mark(cell: str) -> str:
-    return cell.casefold().removeprefix("'")
+    """A cell in one spelling: 1.0, 1,00 and 1e+00 are all 1."""
+    text = cell.casefold().removeprefix("'")
+    with suppress(ValueError):
+        return f"{float(text.replace(',', '.')):g}"
+    return text
 
 
 def _read_marks(

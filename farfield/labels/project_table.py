@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from farfield.core.errors import FarfieldError
 from farfield.core.files import atomic, read_text
 from farfield.core.tables import to_csv
+from farfield.datasets.exports import is_export
 from farfield.datasets.samples import content_id
 from farfield.datasets.tag_tables import Record, united
 from farfield.labels.finding import RowFinder
@@ -22,6 +24,11 @@ from farfield.tasks.base import Task
 
 def follow_table(file: Path, state: LabelState) -> None:
     """Make the state say what the table says. The user may have edited it, or git replaced it."""
+    if is_export(file):
+        raise FarfieldError(
+            f"the desk can't add labels to {file}, which is another program's export: copy the "
+            "result's labels_used.csv into the project, and name that copy in deploy.labels"
+        )
     table = LabelState(History(), replace(state.labeling, classes=state.vocabulary.names))
     if file.exists():
         table.merge(read_changes(file, table))

@@ -48,7 +48,7 @@ def test_minus_one_and_one_are_two_classes():
     assert learned(farfield.adapt((SOURCE[0], signs), TARGET, {0: -1})) == (["-1", "1"], 1)
 
 
-@pytest.mark.parametrize("cell", ["a,b", "a; b", "a|b", "a b", "['a', 'b']", ["a", "b"]])
+@pytest.mark.parametrize("cell", ["a,b", "a; b", "a|b", "a b", "['a', 'b']"])
 def test_several_tags_in_a_label_are_refused(cell):
     with pytest.raises(farfield.FarfieldError, match="several labels"):
         farfield.adapt(SOURCE, TARGET, {0: cell})

@@ -361,11 +361,15 @@ def test_a_shuffled_series_beside_a_list_is_refused(home):
         home.adapt(labels, files)
 
 
-def test_the_last_releases_labels_and_settings_open(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests/released/8f0728e", tmp_path / "parts"))
+@pytest.mark.parametrize("lost", ["labels_used.csv", "label_history.jsonl"])
+@pytest.mark.parametrize("release", ["8f0728e", "1abcf20"])
+def test_a_releases_labels_and_settings_open(release, lost, tmp_path, monkeypatch):
+    released, without = ROOT / "tests/released", shutil.ignore_patterns("result")
+    monkeypatch.chdir(shutil.copytree(released / "8f0728e", tmp_path / "parts", ignore=without))
+    shutil.copytree(released / release / "result", "result")
     columns = ["path", "class", "purpose"]
     before = read_table(table := Path("result/labels_used.csv"))[columns]
-    table.unlink()
+    Path("result", lost).unlink()
     main(["adapt", "labeled", "new", "--out", "result"])
     assert read_table(table)[columns].equals(before)
     settings = json.loads(Path("result/round.json").read_text())["settings"]

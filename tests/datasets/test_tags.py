@@ -51,7 +51,7 @@ def table(home, header, *cells):
         ("path,tags", "\"['cat', 'dog']\"", "['dog']", "[]", "['cat' 'bird']"),
         ("path,tags", '"[""cat"", ""dog""]"', "[dog]", "[]", "\"{'cat', 'bird'}\""),
         ("path,tag1,tag2", "cat,dog", "dog,", "none,", "cat,bird"),
-        ("path,cat,dog,bird", "1,1,0", "0,1,0", "0,0,0", "1.0,0,1"),
+        ("path,cat,dog,bird", "1,1,0", "0,1e+00,0", "0,0,0", "1.0,0,1"),
         ("path,cat,dog,bird", "1,1,-1", "-1,1,-1", "-1,-1,-1", "1,-1,1"),
         ("path,cat,dog,bird,none", "x,X,,", ",x,,", ",,,x", "x,,x,"),
         (

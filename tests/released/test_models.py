@@ -47,9 +47,11 @@ def test_a_model_of_format_2_or_3_gives_its_released_table_also_when_saved_again
             assert found["class"].tolist() == expected["class"].tolist()
 
 
-@pytest.mark.parametrize("release", [SECOND, THIRD])
-def test_a_released_result_gives_its_predictions(release):
-    found = farfield.load(release / "result").predict(release / "new")
+@pytest.mark.parametrize(
+    ("release", "images"), [(SECOND, SECOND), (THIRD, THIRD), (THIRD.with_name("1abcf20"), THIRD)]
+)
+def test_a_released_result_gives_its_predictions(release, images):
+    found = farfield.load(release / "result").predict(images / "new")
     expected = pd.read_csv(release / "result/predictions.csv")
     assert np.allclose(found.iloc[:, 2:], expected.iloc[:, 3:], atol=1e-4)
 

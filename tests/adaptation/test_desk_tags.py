@@ -145,6 +145,7 @@ def test_a_tags_gallery_answers_that_tag_alone_and_maps_it(page, out):
         new = [place for place, each in enumerate(items) if each["row"] >= 12]
         for place, button in ((new[0], "#have-tag"), (new[-1], "#lack-tag")):
             page.locator("#cards input").nth(place).click()
+            page.keyboard.press("Enter")  # With nothing ticked, it gives a selection no label.
             page.click(button)
         says(page, "14 labels, all saved")
         found = [stored(out)[items[place]["row"]] for place in (new[0], new[-1])]
@@ -187,9 +188,7 @@ def test_a_hundred_tags_leave_room_for_the_picture(page, target, tmp_path):
         for letter in "abcdefghijklmnopqrstuvwxy"
     ]
     labels = {row: tags[row::10] for row in range(10)}
-    farfield.adapt(None, target, labels, backbone="hog", new_classes=tags).save(
-        tmp_path, 4, sample=4
-    )
+    farfield.adapt(None, target, labels, backbone="hog", classes=tags).save(tmp_path, 4, sample=4)
     open_file(page, tmp_path)
     page.keyboard.type("scar y\n2")
     assert ticked(page) == {"scar y", "dent b"}

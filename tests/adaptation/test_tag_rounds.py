@@ -20,14 +20,13 @@ def run(folders, tmp_path):
     return adapt
 
 
-def test_a_results_tables_serve_as_labels(run, tmp_path, capsys):
+def test_a_results_tables_serve_as_labels(run, tmp_path):
     out = run("--tags", "--to-label", 2, "--sample", 0)
     asked = read_table(out / "to_label.csv")
     assert list(asked) == ["row", "path", "purpose", "tags", "fingerprint"]
     write_table(out / "to_label.csv", asked.assign(tags=[f"{CLASSES[2]}|{CLASSES[0]}", "-"]))
-    with pytest.raises(SystemExit):
+    with pytest.raises(SystemExit, match="labels that would be lost"):
         run()
-    assert "labels that would be lost" in capsys.readouterr().err
     run("--labels", out / "to_label.csv")
     used = read_table(out / "labels_used.csv").set_index("row").loc[asked["row"]]
     assert used["tags"].tolist() == [f"{CLASSES[0]};{CLASSES[2]}", "none"]

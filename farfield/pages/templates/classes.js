@@ -1,6 +1,6 @@
 const search = byId("search");
 const plain = (name) => name.normalize("NFC").toLowerCase().replaceAll("_", " ").trim().replace(/\s+/g, " ");
-const MOST_RENAME_BUTTONS = 20; // A search finds the others.
+const MOST_RENAME_BUTTONS = 5; // With more added tags, a search brings up a tag's button.
 
 /** A class is given at once, and a tag is ticked or unticked. */
 const choose = (name) => (TAGS ? ticks.toggle(name) : give(name));

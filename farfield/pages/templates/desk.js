@@ -76,13 +76,13 @@ function skip() {
 const back = () => trail.length && show(trail.pop(), false);
 
 function describe() {
-  if (selection.size) return `${selection.size} selected. ${TAGS ? "The tags that you confirm replace those of" : "A class now goes to"} all of them.`;
+  if (selection.size) return `${selection.size} selected. ${TAGS ? "Tags that you tick and confirm become the whole label of each." : "A class now goes to all of them."}`;
   if (!current) return keeper.state.fitting ? "Choosing what to label next…" : "Nothing is left to label here.";
   const open = keeper.classOf(current) && !keeper.isDone(current) ? `It says nothing yet of ${someOf(keeper.openTags(current))}. ` : "";
   const given = keeper.classOf(current) ? `Your label: ${spoken(keeper.classOf(current))}. ${open}` : "";
   if (rivalsOf(current)) return `${given}${rivalsOf(current)} Give the ${TAGS ? "label" : "class"} that is right.`;
   if (keeper.isSkipped(current)) return "Drawn at random, and skipped. It counts against the accuracy until it has a label.";
-  if (current.guess) return `${given}The model's guess: ${spoken(keeper.renamedLabel(current.guess))} (${percent(current.score)}).${maps.describe(current)}`;
+  if (current.guess) return `${given}The model's guess: ${spoken(keeper.renamedLabel(current.guess))}${TAGS ? "" : ` (${percent(current.score)})`}.${maps.describe(current)}`;
   return given || "Drawn at random to measure the accuracy, so the model's guess is hidden.";
 }
 

@@ -62,7 +62,7 @@ function caption(item) {
   if (item.grouped && !given) return "one of the group";
   if (tag && keeper.openTags(item).includes(tag)) return `${tag}? ${percent(item.tagScore)}`;
   if (tag) return namesIn(keeper.classOf(item)).includes(tag) ? `✓ ${tag}` : `✓ not ${tag}`;
-  return given ? `✓ ${given}` : item.guess ? `${spoken(keeper.renamedLabel(item.guess))}? ${percent(item.score)}` : "random";
+  return given ? `✓ ${given}` : item.guess ? `${spoken(keeper.renamedLabel(item.guess))}?${TAGS ? "" : ` ${percent(item.score)}`}` : "random";
 }
 
 function tile(item, place) {

@@ -200,7 +200,7 @@ class FileKeeper extends Keeper {
   /** Nobody should be offered a sample to label whose picture the file lacks. */
   itemsOf(labels) {
     const shown = new Map([...Object.values(DATA.galleries).flat(), ...this.state.queue].map((item) => [item.key, item]));
-    return labels.filter((label) => !this.state.pictures || this.image(label)).map(({ key, row, path }) => shown.get(key) ?? { key, row, path });
+    return labels.filter((label) => !this.state.pictures || this.image(label)).map(({ key, row, path }) => ({ key, row, path, ...shown.get(key), nearest: undefined }));
   }
 
   image(item) {

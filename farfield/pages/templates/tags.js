@@ -24,8 +24,13 @@ class Ticks {
     draw();
   }
 
+  /** A stray Enter must not wipe the tags of a whole selection. */
+  get canConfirm() {
+    return selection.size ? this.all().length > 0 : Boolean(current);
+  }
+
   confirm() {
-    give(labelOf(this.all()));
+    if (this.canConfirm) give(labelOf(this.all()));
   }
 }
 
@@ -50,7 +55,8 @@ function drawTags() {
   // With many tags, the ticked ones may have scrolled out of the list.
   redraw(byId("ticked"), ticked, () => ticked.map((name) => element("button", { title: `Untick ${name}`, onclick: () => ticks.toggle(name) }, `${name} ×`)));
   byId("accept-tags").firstChild.textContent = ticked.length ? `Confirm ${counted(ticked.length, "tag")} ` : "Confirm no tags ";
-  byId("accept-tags").disabled = byId("no-tags").disabled = !current && !selection.size;
+  byId("accept-tags").disabled = !ticks.canConfirm;
+  byId("no-tags").disabled = !current && !selection.size;
   for (const [id, verb] of [["have-tag", "Has"], ["lack-tag", "Lacks"]]) {
     Object.assign(byId(id), { hidden: !tag || !selection.size, textContent: `${verb} ${tag} (${selection.size})` });
   }

@@ -12,7 +12,7 @@ from farfield.core.files import write_text, writing
 
 TEXT_COLUMNS = (
     *("path", "domain", "class", "sha256", "cause", "role", "source", "target", "test_domain"),
-    *("event", "predicted", "held_out"),
+    *("event", "predicted", "held_out", "tags", "asked"),
 )
 
 

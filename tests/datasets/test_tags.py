@@ -14,6 +14,7 @@ from farfield import FarfieldError
 from farfield.adaptation.config import AdaptConfig
 from farfield.adaptation.domains import Domains
 from farfield.datasets.tag_cells import split_cells
+from pipeline.users_files import digest_of_domain
 from tests.support import noise_images
 
 FILES = ["a.png", "b.png", "c.png", "d.png"]
@@ -265,3 +266,16 @@ def test_a_yolo_class_without_a_name_is_named(home):
     (home / "yolo/labels/train/b.txt").write_text("7 0.5 0.5 0.1 0.1")
     with pytest.raises(FarfieldError, match="b.txt, line 1: '7' is not the number of a class"):
         opened("yolo")
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("yolo", "yolo/labels/train/c.txt"), ("table.csv", "table.csv")]
+)
+def test_the_stage_deploy_notices_a_changed_tag(home, name, file):
+    exports(home)
+    (home / "table.csv").write_text("path,class\na.png,cat\na.png,dog\n")
+    before = digest_of_domain("deploy.source", name)
+    assert digest_of_domain("deploy.source", name) == before
+    with (home / file).open("a") as stream:
+        stream.write("0 0.5 0.5 0.1 0.1\n" if name == "yolo" else "b.png,dog\n")
+    assert digest_of_domain("deploy.source", name) != before

@@ -99,7 +99,7 @@ def _maps(shown: Galleries, galleries: dict[str, list[Json]]) -> dict[str, str]:
     """Maps for the first tiles of the galleries in turn, by each one's key and class."""
     turns = zip_longest(*(own for name, own in galleries.items() if name != "labels"))
     guessed = (item for turn in turns for item in turn if item and "guess" in item)
-    wanted = ((item["row"], item.get("tag", item["guess"])) for item in guessed)
+    wanted = ((item["row"], item.get("tag") or item["guess"]) for item in guessed)
     return {
         f"{shown.key(row)} {name}": f"data:image/png;base64,{base64.b64encode(picture).decode()}"
         for row, name in list(dict.fromkeys(wanted))[:MOST_MAPS]

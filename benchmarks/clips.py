@@ -64,9 +64,13 @@ def adapt(name: str, backbone: str | None = None) -> None:
             numbers = pd.Index(result.model.classes).get_indexer(known)
             precision = class_precisions(numbers, rest.filter(like="score_").to_numpy()).mean()
             accuracy = 100 * (rest["class"] == known).mean()
-            records.append((" → ".join(pair), count, method, precision, accuracy))
-    table = pd.DataFrame(records, columns=["pair", "labels", "method", "map", "accuracy"])
-    print(markdown(table.groupby(["pair", "labels", "method"]).mean()))
+            records += [
+                (pair[1], count, score, f"`{method}`", value)
+                for score, value in (("MAP", precision), ("accuracy", accuracy))
+            ]
+    keys = ["Target", "Labels", "Score"]
+    table = pd.DataFrame(records, columns=[*keys, "method", "value"])
+    print(markdown(table.pivot_table("value", keys, "method")))
 
 
 def join(clips: pd.DataFrame, known: list[str], path: Path) -> pd.DataFrame:

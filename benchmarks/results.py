@@ -4,6 +4,7 @@ python -m benchmarks.results DATA [NAME...]    # DATA holds the files that the e
 """
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from benchmarks.embedded import listing
 from benchmarks.markdown import markdown
 from farfield.core.errors import check_choice
 from farfield.core.tables import mean_and_spread, read_table
@@ -26,6 +28,13 @@ EXPERIMENTS, PAGE = ROOT / "benchmarks/results.yaml", ROOT / "docs/results.md"
 Spec = dict[str, Any]
 
 
+def write_sample(data: Path, name: str, most: int, folder: Path) -> None:
+    """Copy a seeded sample of each domain of an image set."""
+    for file, domain, label in listing(data, name, most).itertuples(index=False):
+        (folder / domain / label).mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, folder / domain / label)
+
+
 def run_pipeline(experiment: Spec, data: Path) -> dict[str, pd.DataFrame]:
     """The result files that the tables name, over all variants, from a new project."""
     found: dict[str, list[pd.DataFrame]] = {
@@ -34,9 +43,14 @@ def run_pipeline(experiment: Spec, data: Path) -> dict[str, pd.DataFrame]:
     with tempfile.TemporaryDirectory() as scratch:
         create_project(project := Path(scratch, "study"))
         defaults = (project / "params.yaml").read_text()
+        sampled = {}
+        if most := experiment.get("sample"):
+            name = Path(experiment["params"]["images"]).stem
+            write_sample(data, name, most, Path(scratch, name))
+            sampled = {"images": str(Path(scratch, name))}
         for variant, changes in experiment.get("variants", {"": {}}).items():
             params = yaml.safe_load(defaults)
-            for key, value in (experiment["params"] | changes).items():
+            for key, value in (experiment["params"] | changes | sampled).items():
                 *sections, last = key.split(".")
                 is_path = isinstance(value, str) and value.startswith("DATA/")
                 value = str(data / value.removeprefix("DATA/")) if is_path else value
@@ -90,6 +104,8 @@ def run_experiment(name: str, experiment: Spec, data: Path) -> dict[str, str]:
             f"`dvc repro {experiment['stage']}` with `{changes}`",
             run_pipeline(experiment, data),
         )
+        if "sample" in experiment:
+            how += f", on {experiment['sample']} images a domain"
         blocks = {
             block: markdown(table_of(files[spec["file"]], spec))
             for block, spec in experiment["tables"].items()

@@ -56,9 +56,9 @@ class TextSide:
 
 
 class ClipTextSide(TextSide):
-    """X-CLIP's, which was trained on the bare names of actions."""
+    """X-CLIP's, which was trained on the bare names of people's actions."""
 
-    prompts = ("{}",)
+    prompts = "{}", "a video of a person doing {}."
 
     def _fetch_tower(self) -> TextTower:
         return fetch_xclip_text_tower(self.backbone)

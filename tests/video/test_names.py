@@ -42,7 +42,8 @@ def clips(tmp_path_factory):
     return write_clips(tmp_path_factory.mktemp("clips"), each=3)
 
 
-def test_a_names_vector_is_that_of_transformers(xclip, clips):
+def test_a_names_vector_is_that_of_transformers(xclip, clips, monkeypatch):
+    monkeypatch.setattr("farfield.features.names.ClipTextSide.prompts", ("{}",))
     featurizer = featurizer_for(open_inputs(clips / "web", "videos"), "videos", xclip)
     tokens = transformers.AutoTokenizer.from_pretrained(xclip)(["wave"], return_tensors="pt")
     model = transformers.XCLIPModel.from_pretrained(xclip).eval()

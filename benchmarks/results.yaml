@@ -2,6 +2,7 @@
 #
 # One is either a `command` that prints a table, or a `stage` with changed `params`, which runs once
 # for each of its `variants`. Each of its `tables` fills the block of that name in the page.
+# With `sample`, a stage gets only that many seeded images of each domain.
 
 udg_digits:
   stage: udg
@@ -16,17 +17,11 @@ udg_digits:
     "": {}
     ", `loss=simclr`": {udg.methods: [farfield], udg.baselines: [], udg.farfield.loss: simclr}
   tables:
-    udg_digits_domains:
-      file: draws
-      where: evaluation == "linear" and fraction == 1
-      rows: "`{method}`{variant}"
-      columns: [Domain probe]
-      value: domain_probe
     udg_digits:
       file: draws
       where: evaluation == "linear"
       rows: "`{method}`{variant}"
-      columns: ["{test_domain} † {fraction:g}%", "Mean {fraction:g}%"]
+      columns: ["Mean {fraction:g}%"]
       value: accuracy
 
 tuned_few_shot: {command: benchmarks.last_blocks DATA/ few_shot}
@@ -84,30 +79,7 @@ clda_office:
     "1": {clda.shots: 1}
     "3": {clda.shots: 3}
   tables:
-    office_0: &pairs
-      file: runs
-      where: variant == "0"
-      rows: "`{method}`"
-      columns: ["{source:.1} → {target:.1}", Mean]
-      value: accuracy
-    office_1: {<<: *pairs, where: variant == "1"}
-    office_3: {<<: *pairs, where: variant == "3"}
-
-office_lists:
-  stage: clda
-  params:
-    images: DATA/office31.zip
-    recipe: pretrained
-    clda.methods: [pooled, s_plus_t, mme, clda, farfield]
-    amkl.methods: []
-    clda.lists.labeled: DATA/lists/labeled_target_images_amazon_3.txt
-    clda.lists.unlabeled: DATA/lists/unlabeled_target_images_amazon_3.txt
-    clda.lists.validation: DATA/lists/validation_target_images_amazon_3.txt
-  variants:
-    dslr: {clda.lists.source: DATA/lists/labeled_source_images_dslr.txt}
-    webcam: {clda.lists.source: DATA/lists/labeled_source_images_webcam.txt}
-  tables:
-    office_lists: {<<: *targets, columns: ["{source} → {target}", Mean]}
+    office: {<<: *targets, columns: ["{variant}"]}
 
 shifts: {command: benchmarks.shifts DATA/ shifts}
 photographs: {command: benchmarks.shifts DATA/ photographs}
@@ -128,16 +100,15 @@ clips:
     amkl.source: all
     amkl.target: all
   tables:
-    clips_to_arid: &features
+    clips:
       file: scores
-      where: target == "arid"
+      where: features in ["st", "both", "both_and_pretrained"]
       rows: "`{method}`"
-      columns: ["{features}"]
+      columns: ["{features} → {target}"]
       value: map
-    clips_to_jhmdb: {<<: *features, where: target == "jhmdb"}
     clips_weights:
       file: weights
-      where: features == "both_and_pretrained"
+      where: features == "both_and_pretrained" and method in ["amkl", "amkl_cv"]
       rows: "`{method}` → {target}"
       columns: ["{matrix}"]
       value: weight
@@ -157,4 +128,4 @@ surf:
   stage: features
   params: {features: DATA/office_caltech10_surf}
   tables:
-    surf: {<<: *targets, file: scores}
+    surf: {<<: *targets, file: scores, columns: [Mean]}

@@ -19,6 +19,8 @@ def reopened(folder: Path, device: str) -> Adaptation:
 
 def openable_record(folder: Path, alternative: str) -> RoundRecord:
     """The folder's record, if it names its inputs. `alternative` is advice for when it can't."""
+    if not folder.exists():
+        raise FarfieldError(f"{folder} does not exist: name a folder that `farfield adapt` wrote")
     record = RoundRecord.read(folder)
     if not record.places:
         raise FarfieldError(

@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 SOURCE_SHARE = 0.25  # of each batch, and of the head's evidence
 SHARPNESS = 8.0  # turns a ridge regression's outputs, which span 0 to 1, into logits
 _PENALTY = 0.3
-_FEWEST_STEPS, _MOST_STEPS = 60, 3000
+_FEWEST_STEPS, _MOST_STEPS = 60, 1000
+_SMALL_TARGET = 250  # images
 _TIMED_STEPS = 5
 CHANGES = Augmentation(crop=0.5, rotation=0, flip=True, jitter=0.2, hue=0.02, grey=0)
 
@@ -47,8 +48,9 @@ class Lessons:
 
 
 def schedule_for(lessons: Lessons) -> ImitationSchedule:
-    """About twelve passes over the target, within limits."""
-    steps = int(np.clip(lessons.is_target.sum(), _FEWEST_STEPS, _MOST_STEPS))
+    """Twelve passes over a small target. Four times the images of a large one double the steps."""
+    count = int(lessons.is_target.sum())
+    steps = round(np.clip(min(count, (_SMALL_TARGET * count) ** 0.5), _FEWEST_STEPS, _MOST_STEPS))
     return ImitationSchedule(steps=steps, batch_size=16, learning_rate=3e-4, weight_decay=0.01)
 
 

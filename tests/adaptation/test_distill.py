@@ -180,6 +180,17 @@ def test_with_many_images_it_would_still_fit_in_25_megabytes(tiny, tmp_path):
     assert (model.predict(LATER)["unfamiliar"] > 0.5).mean() < 0.15
 
 
+def test_the_steps_grow_ever_more_slowly_with_the_target(monkeypatch):
+    monkeypatch.setattr(imitation, "_FEWEST_STEPS", 60)
+    monkeypatch.setattr(imitation, "_MOST_STEPS", 1000)
+
+    def steps(count):
+        lessons = imitation.Lessons(None, None, None, np.arange(count + 100) < count)
+        return imitation.schedule_for(lessons).steps
+
+    assert list(map(steps, (10, 200, 1000, 6000))) == [60, 200, 500, 1000]
+
+
 def test_it_needs_no_source(tiny):
     result = farfield.adapt(None, TARGET, labels(["train"] * 12), backbone="hog")
     assert (result.distill(tiny).predict(LATER)["class"] == LATER_TRUTH).mean() > 0.9
@@ -226,6 +237,8 @@ def test_what_cannot_be_distilled_is_refused(tmp_path):
     bands = [np.dstack([image, image]) for image in TARGET[:20]]
     with pytest.raises(farfield.FarfieldError, match="6 bands"):
         farfield.adapt(None, bands, labels(["train"] * 6), backbone="hog").distill()
+    with pytest.raises(SystemExit, match="result does not exist"):
+        main(["distill", str(tmp_path / "result"), str(tmp_path / "small")])
     adapt().save(tmp_path / "result")
     with pytest.raises(SystemExit, match="data in memory"):
         main(["distill", str(tmp_path / "result"), str(tmp_path / "small")])

@@ -21,6 +21,6 @@ plugins:
 nav:
   - index.md
   - Tutorials: [tutorial-model.md, tutorial-comparison.md]
-  - Making a model: [adapt.md, labels.md, desk.md, trust.md, defects.md, starts.md, video.md, models.md, distill.md]
+  - Making a model: [adapt.md, labels.md, desk.md, trust.md, defects.md, tags.md, starts.md, video.md, models.md, distill.md]
   - Comparing methods: [experiments.md, extending.md]
   - Reference: [data.md, params.md, api.md, devices.md, methods.md, results.md, speed.md, glossary.md, architecture.md]

@@ -120,6 +120,7 @@ clips:
       columns: ["{level}"]
       value: map
 
+tags: {command: benchmarks.tags DATA/ precision}
 adapt_clips: {command: benchmarks.clips adapt DATA/jhmdb_arid.zip}
 timeline_weizmann: {command: benchmarks.clips weizmann DATA/weizmann.zip}
 timeline_arid: {command: benchmarks.clips arid DATA/jhmdb_arid.zip}

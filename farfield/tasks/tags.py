@@ -94,7 +94,8 @@ class Tags(Task):
         )
 
     def members(self, labels: np.ndarray, name: str) -> np.ndarray:
-        return tag_matrix(labels, [name])[:, 0]
+        wanted = f"{SEPARATOR}{name}{SEPARATOR}"
+        return np.array([wanted in f"{SEPARATOR}{text}{SEPARATOR}" for text in labels], bool)
 
     def covers(self, asked: np.ndarray, name: str) -> np.ndarray:
         return (asked == "") | self.members(asked, name)

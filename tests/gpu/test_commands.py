@@ -65,6 +65,7 @@ ROUNDS = {
     "the last blocks": {"labels": LABELS, "method": "finetune"},
     "a network on features": {"labels": LABELS, "method": "mean_teacher"},
     "kernels": {"labels": LABELS, "method": "svm_at", "backbone": "hog"},
+    "tags": {"labels": LABELS, "tags": True, "accuracy": 0.9},
     "a normal class": {"labels": LABELS, "normal": "dög", "backbone": "hog"},
 }
 

@@ -88,8 +88,9 @@ class Tagging(Approach):
 
     def featurizer(self, names: np.ndarray, device: torch.device) -> Featurizer:
         fitted = super().featurizer(names, device)
-        has_regions = isinstance(fitted, ImageFeaturizer) and fitted.second and fitted.text
-        return replace(fitted, regions=True) if has_regions else fitted
+        if isinstance(fitted, ImageFeaturizer) and fitted.second:
+            return replace(fitted, regions=True)
+        return fitted
 
     def name_classifier(self, featurizer: Featurizer, texts: list[str]) -> ViewProbe | None:
         return tag_classifier(featurizer, texts)

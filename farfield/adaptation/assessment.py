@@ -184,7 +184,7 @@ class Assessment:
     @property
     def contested(self) -> int:
         """How many samples reach the thresholds of several classes."""
-        if self.task.asks_each or not (thresholds := self.fitted.model.thresholds):
+        if self.task.overlaps or not (thresholds := self.fitted.model.thresholds):
             return 0
         scores = self.predictions[[f"score_{name}" for name in self.classes]].to_numpy()
         return int(thresholds.contested(torch.tensor(scores)).sum())

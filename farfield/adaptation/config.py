@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 DEFAULT = "default"  # as a setting's value: do not take it from the earlier round
 USUAL_FALSE_ALARMS = 0.05
 _PER_ROUND = "source", "target", "new_classes", "device", "working_folder"
+_KEPT_SILENTLY = "method_settings", "tags"
 _MAY_BE_PATHS = "backbone", "weights", "classes", "teacher"
 
 
@@ -65,7 +66,7 @@ class AdaptConfig:
             if name not in given and (value := getattr(earlier, name)) not in (None, 0, "auto")
         }
         if shown := [
-            f"{name} {value}" for name, value in kept.items() if name != "method_settings"
+            f"{name} {value}" for name, value in kept.items() if name not in _KEPT_SILENTLY
         ]:
             log.warning(
                 "As in the earlier round: %s. To drop a setting, give it as `%s`.",

@@ -157,7 +157,7 @@ def _lessons(
         pixels[place] = small.preprocessor.read(pictures[row], size)
     scores = taught_scores(large, ~reserve.trains)[places]
     features = taught_features(data, rows)
-    return Lessons(pixels, scores, features, data.is_target[places], large.task.asks_each)
+    return Lessons(pixels, scores, features, data.is_target[places], large.task.overlaps)
 
 
 def _train(encoder: Encoder, lessons: Lessons, seed: int, device: torch.device) -> None:

@@ -120,7 +120,7 @@ class Galleries:
             "totals": {name: len(self._by_model(name)) for name in ("unfamiliar", "mistakes")},
             "perClass": json.loads(found.per_class.to_json(orient="records")) if measured else [],
             "confusion": json.loads(found.confusion.to_json(orient="split")) if measured else None,
-            "tags": found.task.asks_each,
+            "tags": found.task.overlaps,
             "pictures": not self.target.are_features,
             "clips": self.featurizer.kind == "videos",
         }
@@ -162,7 +162,7 @@ class Galleries:
             return list(dict.fromkeys([*self._group, *flagged.sort_values(kind="stable").index]))
         if gallery == "unsure":
             order = table["score"].drop(list(labeled), errors="ignore")
-        elif self.found.task.asks_each:
+        elif self.found.task.overlaps:
             order = -table.get(f"score_{gallery.removeprefix('class ')}", table["score"][:0])
         else:
             order = -table["score"][table["class"] == gallery.removeprefix("class ")]
@@ -196,7 +196,7 @@ class Galleries:
 
     def _tag(self, row: int, name: str = "") -> Json:
         """With tags: the one that a tile and its map are about. By default it is the likeliest."""
-        if not self.found.task.asks_each:
+        if not self.found.task.overlaps:
             return {}
         classes, scores = (
             self.found.classes,

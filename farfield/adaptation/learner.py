@@ -133,8 +133,9 @@ class Learner:
 
     def classes_of(self, labels: Labels) -> list[str]:
         """The classes of a model from these labels. Labels that can't give one are refused."""
-        training = [label.name for label in labels.values() if label.purpose != CHECK]
-        classes = self.task.classes(self.domains.classes, training)
+        training = [label for label in labels.values() if label.purpose != CHECK]
+        texts = [text for label in training for text in (label.name, label.asked)]
+        classes = self.task.classes(self.domains.classes, texts)
         # A mistyped setting is refused before the views are computed.
         self.config.class_shares(classes, self.domains.source.classes)
         self.config.goals(classes)
@@ -180,7 +181,7 @@ class Learner:
         heads: list[Head] = [by_name] if by_name else []
         if teacher := self.domains.teacher:
             of_source = np.full((len(self.domains.source), len(classes)), np.nan)
-            of_target = teacher.of_classes(classes, self.task.asks_each)
+            of_target = teacher.of_classes(classes, self.task.overlaps)
             heads.insert(0, KnownScores(np.r_[of_target, of_source]))
         return heads
 

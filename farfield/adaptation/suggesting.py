@@ -48,7 +48,7 @@ def _picks(found: Assessment, candidates: np.ndarray, count: int | None) -> np.n
     # About half of a class's likely members will turn out to be of another.
     wanted = {name: 2 * more for name, more in found.fitted.threshold_fit.missing.items() if name}
     budget = (usual if count is None else count) // 2
-    sought = _rare_tags(data, budget) if task.asks_each else dict.fromkeys(task.sought, budget)
+    sought = _rare_tags(data, budget) if task.overlaps else dict.fromkeys(task.sought, budget)
     for name, size in {**sought, **wanted}.items():
         chances = task.chances(scores, data.classes.index(name))
         likely = np.r_[likely, likely_members(chances, candidates, size, data.seed)]

@@ -188,7 +188,7 @@ def _made_of(found: Assessment) -> Iterator[str]:
     labels = with_count(int((found.table["purpose"] != CHECK).sum()), "target label")
     samples, count = f"{len(found.predictions):,} {noun_of(found)}", len(found.classes)
     job = f"sorts {samples} into {count} classes"
-    if found.task.asks_each:
+    if found.task.overlaps:
         job = f"checks {samples} for {with_count(count, 'tag')}"
     yield f"The model {job}. It learned from {' and '.join(filter(None, [taught, labels]))}."
     if cause := nothing_learned(found):
@@ -298,7 +298,7 @@ def _recall_goals(found: Assessment) -> Iterator[str]:
     for name, share in fit.goals.recall.items():
         assert fit.thresholds is not None
         least = fit.thresholds.claims[found.classes.index(name)]
-        least = least if found.task.asks_each else min(0.5, least)
+        least = least if found.task.overlaps else min(0.5, least)
         if name in found.task.sought:  # It is whatever the first class is not.
             least = 1 - fit.thresholds.passes
         if missing := fit.missing.get(name):

@@ -10,10 +10,18 @@ _MOST_LISTED, _WEAKEST_LISTED = 20, 6
 
 
 def tagged(found: Assessment) -> str:
-    each = found.counts.sum() / len(found.answers)
+    tags = with_count(len(found.classes), "tag")
+    return f"{len(found.answers):,} {noun_of(found)} checked for {tags}.{_single_tags(found)}"
+
+
+def _single_tags(found: Assessment) -> str:
+    """With many tags few answers are wholly right, so the accuracy alone would mislead."""
+    if not found.accuracy:
+        return ""
+    hits, missed, wrong = found.confusion.sum()
     return (
-        f"{len(found.answers):,} {noun_of(found)} are tagged from "
-        f"{with_count(len(found.classes), 'tag')}, with {each:.1f} each on average."
+        f" In the random labels it finds {hits:,} of {hits + missed:,} tags, and gives "
+        f"{with_count(wrong, 'wrong one')}."
     )
 
 
@@ -29,7 +37,9 @@ def answers(found: Assessment) -> Iterator[str]:
 
 def findings(found: Assessment) -> Iterator[str]:
     if found.accuracy:
-        yield outcome(found, found.accuracy, noun_of(found), "gets every tag right in {}")
+        yield _single_tags(found).strip()
+        whole = outcome(found, found.accuracy, noun_of(found), "gets every tag right in {}")
+        yield f"{whole} That is its accuracy."
 
 
 def precisions(found: Assessment) -> Iterator[str]:

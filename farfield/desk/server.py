@@ -163,7 +163,7 @@ class Desk:
                 source="the desk",
                 origin="the label",
                 is_new_class=True,
-                asked=str(each.get("asked", "")) if labeling.task.asks_each else "",
+                asked=str(each.get("asked", "")) if labeling.task.overlaps else "",
                 is_whole=True,
             )
             for each in given

@@ -68,7 +68,7 @@ class LabelState:
         for entry in history.latest.values():
             if entry.sample not in self._rows:
                 self._note_absent(entry)
-        if self.task.asks_each:
+        if self.task.overlaps:
             self._ask_for_earlier_classes()
         texts = (text for entry in history.latest.values() for text in (entry.name, entry.asked))
         self.vocabulary = Vocabulary([*labeling.classes, *self._names_in(texts)])
@@ -136,7 +136,7 @@ class LabelState:
         declared = (self._name_today(change, None) for change in changes if change.is_new_class)
         self.vocabulary.declare(self._names_in(declared))
         based = self._with_bases(
-            self._with_asked(changes, known) if self.task.asks_each else changes
+            self._with_asked(changes, known) if self.task.overlaps else changes
         )
         for change in based:
             self._merge(change)

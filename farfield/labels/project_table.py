@@ -76,9 +76,9 @@ def update_table(file: Path, state: LabelState, since: int) -> None:
                     "fingerprint": fingerprint_of(new.sha256, new.thumbnail),
                 }
                 | ({} if new.path else {"row": str(new.row)})
-                | ({"asked": new.asked} if task.asks_each else {})
+                | ({"asked": new.asked} if task.overlaps else {})
             )
-    if task.asks_each:  # A line that did not say would seem to answer tags that come later.
+    if task.overlaps:  # A line that did not say would seem to answer tags that come later.
         earlier = (each for each in state.history.records[:since] if isinstance(each, Entry))
         so_far, labels = united(*{each.asked for each in earlier}), state.labels
         for place, line in lines.items():
@@ -91,7 +91,7 @@ def update_table(file: Path, state: LabelState, since: int) -> None:
 
 
 def _rename(line: Record, rename: Rename, task: Task) -> None:
-    for column in (task.column, "asked") if task.asks_each else (task.column,):
+    for column in (task.column, "asked") if task.overlaps else (task.column,):
         if rename.old in task.names_in(line.get(column, "")):
             text = task.renamed(
                 line[column], lambda name: rename.new if name == rename.old else name

@@ -251,7 +251,7 @@ def _write_labels(path: Path, state: LabelState) -> None:
     ]
     table = pd.DataFrame(rows, columns=[*_COLUMNS, "asked"]).astype({"row": "Int64"})
     # Tags that are being forgotten may belong to a round that had another task.
-    if state.task.asks_each or table["asked"].any():
+    if state.task.overlaps or table["asked"].any():
         table = table.rename(columns={"class": "tags"})
     else:
         table = table.drop(columns="asked")

@@ -73,7 +73,7 @@ def read_changes(given: Any, state: LabelState) -> list[Change]:
         most = len(state.target) + _MOST_ABSENT
         records = file_records(file := Path(given).expanduser(), classes, task, most)
         source, finder.base = os.path.abspath(file), file if file.is_dir() else file.parent
-    elif task.asks_each:
+    elif task.overlaps:
         records = _tag_records(_table_in_memory(given, state.target), classes)
         source += ", tag by tag" if any(each["asked"] for each in records) else ""
     else:
@@ -187,14 +187,14 @@ def _change(record: Record, row: int | None, source: str, task: Task) -> Change:
         source,
         origin,
         is_new_class=_is_own(record) or _is_yes(record, "new class"),
-        asked=record["asked"] if task.asks_each else "",
+        asked=record["asked"] if task.overlaps else "",
         is_whole=bool(sha256 and record.get("change")),  # A page has shown the whole label.
     )
 
 
 def _agreed(first: Change, second: Change, task: Task) -> Change:
     sample = f"{second.origin}: {second.path or f'row {second.row}'}"
-    if first.name and second.name and task.asks_each:
+    if first.name and second.name and task.overlaps:
         name, asked = united(first.name, second.name), united(first.asked, second.asked)
         second = replace(second, name=name, asked=asked)
     elif first.name and second.name and name_key(first.name) != name_key(second.name):
@@ -244,7 +244,7 @@ def file_records(
         raise FarfieldError(f"labels: {path} does not exist")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise FarfieldError(f"labels: save {path} as CSV UTF-8")
-    if task.asks_each or is_export(path):
+    if task.overlaps or is_export(path):
         table = open_table(path)
     else:
         header, rows = read_rows(path, ["class"], allow_empty=True, known=classes)
@@ -252,7 +252,7 @@ def file_records(
     header, rows = table.header, table.rows
     count = (
         len(set(table.column(header.index("path"))))
-        if task.asks_each and "path" in header
+        if task.overlaps and "path" in header
         else len(rows)
     )
     if most is not None and count > most:
@@ -260,7 +260,7 @@ def file_records(
             f"{path} has {len(rows):,} rows, past the limit of {_MOST_ABSENT:,} more than the "
             "target has samples: keep only the target's rows"
         )
-    if task.asks_each:
+    if task.overlaps:
         return _tag_records(table, classes)
     if not {"path", "row"} & set(header):
         raise FarfieldError(f"{path} needs a `path` column; its columns are {some_of(header)}")

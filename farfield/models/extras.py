@@ -78,7 +78,7 @@ class Extras:
         """A sample gets a map and a copy for each of its tags. The peak is its likeliest one's."""
         sample, model, found = inputs.items[place], self._model, dict[str, Any]()
         # A file's name says its class only where an answer may have several.
-        own = {name: self._folders[name] if model.task.asks_each else "" for name in named}
+        own = {name: self._folders[name] if model.task.overlaps else "" for name in named}
         if self._peaks:
             mapped = named if self._maps else named[:1]
             grids = [model.evidence(sample, model.classes.index(name), views) for name in mapped]

@@ -88,7 +88,7 @@ class FeatureModel(Model):
     @property
     def tag_thresholds(self) -> list[float]:
         """The score from which each tag is given. Classes that exclude each other have none."""
-        return self.thresholds.claims if self.thresholds and self.task.asks_each else []
+        return self.thresholds.claims if self.thresholds and self.task.overlaps else []
 
     def save(self, path: PathName) -> None:
         arrays, description = self._pack()

@@ -22,7 +22,7 @@ class Task(ABC):
 
     name: ClassVar[str]  # as a model's file stores it
     column: ClassVar[str] = "class"  # of labels and answers, in tables
-    asks_each: ClassVar[bool] = False  # whether a sample may be of several classes, or of none
+    overlaps: ClassVar[bool] = False  # whether a sample may be of several classes, or of none
     sought: ClassVar[tuple[str, ...]] = ()  # rare classes, whose likely members are worth a label
 
     @abstractmethod

@@ -31,7 +31,7 @@ class Tags(Task):
 
     name = "tags"
     column = "tags"
-    asks_each = True
+    overlaps = True
 
     def read(self, text: str, vocabulary: Vocabulary, origin: str) -> str:
         return join_tags(vocabulary.spell(tag, origin) for tag in split_tags(text))

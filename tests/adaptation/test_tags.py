@@ -69,6 +69,9 @@ def test_check_labels_give_each_tags_figures():
     counts = np.c_[hits, truth.sum(0) - hits, said.sum(0) - hits]
     assert (found.confusion[["found", "missed", "false_alarms"]].to_numpy() == counts).all()
     assert len(found.mistakes.query("purpose == 'check'")) == (said != truth).any(1).sum()
+    assert f"finds {hits.sum()} of {truth.sum()} tags, and gives {counts[:, 2].sum()}" in repr(
+        found
+    )
     assert "gets every tag right" in repr(found) and "Precision" in repr(found)
 
 
@@ -99,6 +102,12 @@ def test_a_tag_that_was_not_asked_for_is_not_absent():
     assert recalls[0] > 0.8 and recalls[1] < 0.5
     assert found.per_class.set_index("class").loc["bird", "precision"] > 0.8
     assert "say nothing of these tags, which were not asked for then: bird (100)" in repr(found)
+
+
+def test_a_column_of_zeros_is_a_tag_that_is_not_given():
+    table = pd.DataFrame(TRUTH[:40] * 1, columns=TAGS).assign(owl=0, row=range(40))
+    found = farfield.adapt(None, TARGET, table)
+    assert found.model.classes == [*TAGS, "owl"] and found.class_shares["owl"] == 0
 
 
 def test_a_recall_and_an_accuracy_hold_on_new_samples():

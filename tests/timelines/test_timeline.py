@@ -188,4 +188,6 @@ def test_the_events_of_tags_overlap(home):
         (10, set()),
         (15.5, {"upright", "moving"}),
     ):
-        assert set(events.query("start < @moment < end")["class"]) == expected
+        assert (
+            set(events["class"][(events["start"] < moment) & (moment < events["end"])]) == expected
+        )

@@ -169,7 +169,7 @@ class ResultFolder:
                 if row is not None and row in entries
                 else []
             )
-            was_stored = name in map(state.name_today, past)
+            was_stored = name in map(state.spelling.name_today, past)
             if row is None or not past or not (entries[row].name or was_stored):
                 raise FarfieldError(
                     f"{file} holds labels that would be lost: pass it as --labels, or delete it"

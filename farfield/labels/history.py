@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from farfield.labels.label import Label
+from farfield.labels.label import CHECK, SAMPLE, TRAIN, Change, Label
 
 # label:     somebody's decision
 # update:    the same decision, after its file moved, its class was renamed or someone agreed
@@ -108,3 +108,19 @@ class History:
             if place >= revision and name == rename.old:
                 name = rename.new
         return name
+
+
+def changed(change: Change, name: str, latest: Entry | None) -> Label:
+    """The label that a change leaves. A random draw stays with its sample, whatever the label."""
+    before = latest.label if latest else Label("")
+    purpose = table_purpose(change, latest) if change.base is None else change.purpose
+    if not purpose or (purpose == TRAIN and not change.sets_purpose):
+        purpose = before.purpose
+    group = before.group if change.group is None else change.group
+    return Label(name, purpose, group, change.asked).over(Label("") if change.is_whole else before)
+
+
+def table_purpose(change: Change, latest: Entry | None) -> str:
+    """A table may ask a check label to train. It was drawn at random, so it then does both."""
+    was_check = latest is not None and latest.purpose == CHECK
+    return SAMPLE if was_check and change.purpose == TRAIN else change.purpose

@@ -90,7 +90,7 @@ def likeness(data: Embedded, trial: Trial, small: FeatureModel) -> dict[str, flo
     logits = [np.log(each) - np.log(each).mean(1, keepdims=True) for each in (large, own)]
     return {
         "agreement": 100 * (large.argmax(1) == own.argmax(1)).mean(),
-        "correlation": 100 * np.corrcoef(*map(np.ravel, logits))[0, 1],
+        "correlation": 100 * np.corrcoef(logits[0].ravel(), logits[1].ravel())[0, 1],
     }
 
 

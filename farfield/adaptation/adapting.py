@@ -1,6 +1,7 @@
 """From a labeled source and a barely labeled target to a model."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -119,6 +120,10 @@ def run_round(
     is_tagged = has_tags(labels) or (earlier is not None and earlier.holds_tags())
     config = replace(config, tags=is_tagged or config.tags or None)
     config = config.after(earlier.settings() if earlier else AdaptConfig())
+    column = earlier.answer_column() if earlier else None
+    has_labels = isinstance(labels, os.PathLike) or (isinstance(labels, Sized) and len(labels))
+    if not config.tags and (column == "class" or (has_labels and not column)):
+        config = replace(config, tags=False)
     learner = Learner(config)
     if earlier:
         state = earlier.open_labels(learner.labeling, learner.domains)

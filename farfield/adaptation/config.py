@@ -43,7 +43,7 @@ class AdaptConfig:
     accuracy: Any = None
     normal: Any = None
     false_alarms: Any = None
-    tags: bool | None = None
+    tags: bool | None = None  # False if labels or an earlier round have one class a sample
     seed: int | None = None
     skip_unreadable: bool | None = None
     device: str = "auto"

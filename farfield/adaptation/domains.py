@@ -78,7 +78,7 @@ class Domains:
             )
         if teacher is not None:
             in_order = list(dict.fromkeys([*described, *names]))
-            teacher = open_teacher(teacher, new, in_order, config.device)
+            teacher = open_teacher(teacher, new, in_order, config.device, tags)
             names = sorted_names([*names, *teacher.classes])
         arrivals = np.zeros(len(new), int)
         return cls(opened, new, kind, names, described, arrivals, teacher, normal, tags)
@@ -99,9 +99,8 @@ def _target_has_tags(config: AdaptConfig, classes: list[str]) -> bool:
     listed = implied_tags(config.target, config.working_folder)
     if not listed:
         return listed is not None
-    return any(map(KnownClasses(set(classes)).find, listed)) or not (
-        classes or config.teacher is not None
-    )
+    has_classes = classes or config.teacher is not None or config.tags is False
+    return any(map(KnownClasses(set(classes)).find, listed)) or not has_classes
 
 
 def _tagged_target(config: AdaptConfig, kind: str, names: list[str]) -> tuple[Inputs, list[str]]:

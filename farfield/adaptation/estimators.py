@@ -19,7 +19,8 @@ from farfield.datasets.inputs import open_inputs
 from farfield.datasets.kinds import kind_of
 from farfield.datasets.manifest import name_key
 from farfield.datasets.preprocessor import Preprocessor
-from farfield.datasets.tags import NO_TAGS, SEPARATOR, join_tags, tag_matrix
+from farfield.datasets.tag_cells import MEANS_NO_TAGS, is_list
+from farfield.datasets.tags import SEPARATOR, join_tags, tag_matrix
 from farfield.features.choosing import embed_through
 
 
@@ -29,6 +30,20 @@ def _are_pictures(X: Any) -> bool:
         return False
     first = next(iter(X))
     return isinstance(first, str) or hasattr(first, "__fspath__") or np.ndim(first) >= 2
+
+
+def _as_array(y: Any) -> np.ndarray:
+    if isinstance(y, list | tuple | pd.Series) and any(map(is_list, y)):
+        y = list(y)
+        if len(set(map(np.shape, y))) > 1 or isinstance(y[0], set | frozenset):
+            raise FarfieldError(
+                "y holds lists of tags: make a column for each tag with MultiLabelBinarizer"
+            )
+    values = np.asarray(y.toarray() if issparse(y) else y)
+    if values.dtype != object or values.ndim != 2 or values.shape[1] < 2:
+        return values
+    # A DataFrame's columns may differ in type, or hold pandas' NA.
+    return np.array(np.where(pd.isna(values), -1, values).tolist())
 
 
 class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
@@ -74,7 +89,7 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
         if y is None:
             raise FarfieldError("this estimator requires y to be passed, but the target y is None")
         X, given = self._checked(X, reset=True), y
-        y = np.asarray(y.toarray() if issparse(y) else y)
+        y = _as_array(y)
         has_tags = y.ndim == 2 and y.shape[1] > 1
         y = y if has_tags else column_or_1d(given, warn=True)
         in_target = np.zeros(len(X), bool) if sample_domain is None else np.ravel(sample_domain) < 0
@@ -90,7 +105,9 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
         if not in_target.all():
             own = table[~in_target]
             source = replace(open_inputs(X[~in_target]), classes=list(own.iloc[:, 0]))
-            source = replace(source, asked=list(own["asked"])) if has_tags else source
+            if has_tags:
+                names, asked = self._names(), list(own["asked"])
+                source = replace(source, asked=asked, tags=names, lists_tags=True)
         # With no target, the source stands in for it, and there is no shift to undo.
         target, labels = X[in_target] if in_target.any() else X, table[in_target]
         labels = labels.assign(row=range(len(labels)))[labels.iloc[:, 0] != ""]
@@ -115,10 +132,12 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
     def _tags(self, y: np.ndarray, columns: pd.Index | None) -> pd.DataFrame:
         if not (np.isin(y, (-1, 0, 1)) | pd.isna(y)).all():
             raise FarfieldError("a 2-D y has a column for each tag, with 1, 0, or -1 for unknown")
+        if (y == -1).any() and (y == 1).any() and not (y == 0).any():
+            raise FarfieldError("y has no 0, and -1 means unknown: write 0 for an absent tag")
         self.classes_ = np.arange(y.shape[1]) if columns is None else np.array(columns)
         names, known = np.array(self._names()), np.isin(y, (0, 1))
         tags = [join_tags(names[row == 1]) for row in y]
-        asked = [join_tags(names[row]) for row in known]
+        asked = [join_tags(names[row]) if row.any() else "" for row in known]
         return pd.DataFrame({"tags": np.where(known.any(1), tags, ""), "asked": asked})
 
     def predict(self, X: Any, sample_domain: Any = None) -> np.ndarray:
@@ -154,7 +173,7 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
         texts = [str(name) for name in self.classes_]
         plain = all(text[:1].isalpha() and class_name(text) == text for text in texts)
         if self._tag_type is not None:
-            plain &= not any(SEPARATOR in text or name_key(text) == NO_TAGS for text in texts)
+            plain &= not any(SEPARATOR in text or name_key(text) in MEANS_NO_TAGS for text in texts)
         if plain and len(set(map(name_key, texts))) == len(texts):
             return texts
         return list(map(str, range(len(texts))))

@@ -74,6 +74,14 @@ class ResultFolder:
     def holds_tags(self) -> bool:
         return holds_tags(self.path)
 
+    def answer_column(self) -> str | None:
+        """`class` or `tags`, as the last round answered. None if there was no round."""
+        if not (file := self.path / PREDICTIONS).is_file():
+            return None
+        with file.open("rb") as stream:
+            found = re.search(_SIGNS[PREDICTIONS], stream.readline())
+        return found[1].decode() if found else None
+
     def open_labels(self, labeling: Labeling, domains: Domains) -> LabelState:
         """The stored labels. The domains learn in which round each of their samples came."""
         domains.arrivals = read_arrivals(self.path, domains.target)

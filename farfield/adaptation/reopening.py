@@ -38,7 +38,9 @@ def openable_record(folder: Path, alternative: str) -> RoundRecord:
 def own_learner(record: RoundRecord, folder: Path, device: str | None = None) -> Learner:
     """The result may have moved, and another project may have folders of the same names."""
     found, fault = [], "the files that are there now are others"
+    has_classes = ResultFolder(folder).answer_column() == "class"
     for config in record.configs(folder):
+        config = replace(config, tags=False) if has_classes else config
         try:
             learner = Learner(replace(config, device=device or config.device))
         except FarfieldError as error:

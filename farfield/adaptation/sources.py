@@ -13,6 +13,7 @@ import pandas as pd
 from farfield.core.errors import FarfieldError, some_of
 from farfield.datasets.class_names import check_slips, folders_named
 from farfield.datasets.columns import feature_columns
+from farfield.datasets.exports import export_inside, refuse_packed_export
 from farfield.datasets.inputs import Inputs, content_keys, join_inputs, open_inputs, with_classes
 from farfield.datasets.layouts import check_class_level
 from farfield.datasets.manifest import one_spelling
@@ -127,7 +128,7 @@ def _is_pair(given: Any) -> bool:
         return False
     if isinstance(labels, tuple) and _is_pair(labels) and not np.isscalar(labels[0]):
         return False
-    if is_matrix(labels):
+    if is_matrix(labels, fewest=1):
         return True
     if hasattr(labels, "ndim") and not isinstance(labels, pd.Series):
         return not isinstance(labels, pd.DataFrame) and (
@@ -151,6 +152,7 @@ def _open_one(given: Any, kind: str, known: Sequence[str], base: Path, tags: boo
     elif isinstance(given, str | os.PathLike) and not (base / Path(given).expanduser()).exists():
         raise FarfieldError(f"source: {given} does not exist")
     else:
+        refuse_packed_export(given, base)
         source = (open_tagged if tags else open_inputs)(given, kind, known, base)
     source = asked_for(source, source.tags or ()) if tags else source
     shown = given if isinstance(given, str | os.PathLike) else "one in memory"
@@ -163,6 +165,8 @@ def _open_one(given: Any, kind: str, known: Sequence[str], base: Path, tags: boo
         features, names = np.asarray(source.items)[:, kept], [source.columns[n] for n in kept]
         source = replace(source, items=features, columns=names)
     labeled = np.flatnonzero(np.array(source.classes) != "")
+    if not len(labeled) and source.root and (export := export_inside(source.root)):
+        raise FarfieldError(f"source: {shown} has no class folders. For its tags, give {export}")
     if not len(labeled) and tags:
         raise FarfieldError(
             f"source: {shown} has no tags: give a table with path and tags, <class>/ folders, or "

@@ -19,7 +19,7 @@ from farfield.core.errors import FarfieldError, some_of
 from farfield.core.parallel import progress
 from farfield.datasets.arrays import as_array
 from farfield.datasets.class_names import KnownClasses, cell_text
-from farfield.datasets.columns import score_columns
+from farfield.datasets.columns import score_columns, tag_score_columns
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.listings import read_any_rows
 from farfield.datasets.manifest import name_key
@@ -55,10 +55,13 @@ class Teacher:
         return padded[:, pd.Index(self.classes).get_indexer(pd.Index(classes))]
 
 
-def open_teacher(given: Any, target: Inputs, classes: Sequence[str], device: str) -> Teacher:
+def open_teacher(
+    given: Any, target: Inputs, classes: Sequence[str], device: str, tags: bool = False
+) -> Teacher:
     """`classes` are the known ones, in the user's order. They name or choose among its outputs."""
-    names, values = _outputs(given, target, KnownClasses(classes), device)
-    if values.ndim != 2 or len(values) != len(target) or values.shape[1] < 2:
+    names, values = _outputs(given, target, KnownClasses(classes), device, tags)
+    fewest = 1 if tags else 2
+    if values.ndim != 2 or len(values) != len(target) or values.shape[1] < fewest:
         raise FarfieldError(
             f"teacher: needs a score of two or more classes for each of the target's {len(target)} "
             f"samples, and gives {values.shape}"
@@ -70,13 +73,15 @@ def open_teacher(given: Any, target: Inputs, classes: Sequence[str], device: str
     else:
         are_logits = not (np.nanmin(values) >= 0 and np.nanmax(values) <= 1 + 1e-3)
     in_order = list(classes) if len(classes) == values.shape[1] else []
-    columns = _name_columns(names or in_order or list(map(str, range(values.shape[1]))), classes)
+    names = names or in_order or list(map(str, range(values.shape[1])))
+    columns = _name_columns(names, classes, fewest)
     if lacking := [name for name in classes if name not in columns]:
-        log.warning("teacher: it has no scores of %s, and never answers so", some_of(lacking))
+        effect = "" if tags else ", and never answers so"
+        log.warning("teacher: it has no scores of %s%s", some_of(lacking), effect)
     return Teacher(list(columns), values[:, list(columns.values())], are_logits)
 
 
-def _name_columns(names: list[str], classes: Sequence[str]) -> dict[str, int]:
+def _name_columns(names: list[str], classes: Sequence[str], fewest: int) -> dict[str, int]:
     known = KnownClasses(classes)
     # ImageNet names a class by several words, such as "tabby, tabby cat".
     found = {
@@ -87,7 +92,7 @@ def _name_columns(names: list[str], classes: Sequence[str]) -> dict[str, int]:
     }
     if not classes:
         return {name: names.index(name) for name in names}
-    if len(found) >= 2:
+    if len(found) >= fewest:
         return found
     if len(names) == len(classes) and all(re.fullmatch(r"(LABEL_)?\d+", name) for name in names):
         return {name: column for column, name in enumerate(classes)}
@@ -97,7 +102,7 @@ def _name_columns(names: list[str], classes: Sequence[str]) -> dict[str, int]:
 
 
 def _outputs(
-    given: Any, target: Inputs, known: KnownClasses, device: str
+    given: Any, target: Inputs, known: KnownClasses, device: str, tags: bool
 ) -> tuple[list[str], np.ndarray]:
     if isinstance(given, str | os.PathLike):
         path = Path(given).expanduser()
@@ -106,13 +111,13 @@ def _outputs(
                 raise FarfieldError(f"teacher: {path} does not exist")
             header, rows = read_any_rows(path)
             table = pd.DataFrame([cells for _, cells in rows], columns=header)
-            return _from_table(table, target, known, path.parent)
+            return _from_table(table, target, known, path.parent, tags)
         names, classify = fetch_classifier(
             str(path if path.exists() else given), choose_device(device)
         )
         return names, _classified(classify, target)
     if isinstance(given, pd.DataFrame):
-        names, values = _from_table(given, target, known, Path())
+        names, values = _from_table(given, target, known, Path(), tags)
         return [] if isinstance(given.columns, pd.RangeIndex) else names, values
     if isinstance(given, nn.Module):
         return [], _classified(module_classifier(given, choose_device(device)), target)
@@ -129,13 +134,14 @@ def _numbers(scores: Any) -> np.ndarray:
 
 
 def _from_table(
-    table: pd.DataFrame, target: Inputs, known: KnownClasses, base: Path
+    table: pd.DataFrame, target: Inputs, known: KnownClasses, base: Path, tags: bool
 ) -> tuple[list[str], np.ndarray]:
     table = table.rename(columns=lambda name: re.sub(r"^Unnamed: \d+$", "", cell_text(name)))
     if len(twice := table.columns[table.columns.duplicated()].difference([""])):
         raise FarfieldError(f"teacher: its table has more than one column {twice[0]!r}")
     table = table.loc[:, ~table.columns.duplicated()]
-    columns, total = score_columns(table.head(2000).apply(_as_numbers), known)
+    choose = tag_score_columns if tags else score_columns
+    columns, total = choose(table.head(2000).apply(_as_numbers), known)
     values = table[list(columns)].apply(_as_numbers).to_numpy(float) / total
     for row, column in np.argwhere(np.isnan(values))[:1]:
         name = list(columns)[column]

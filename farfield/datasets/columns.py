@@ -80,6 +80,21 @@ def score_columns(numbers: pd.DataFrame, known: KnownClasses) -> tuple[dict[str,
     return rest, 1
 
 
+def tag_score_columns(numbers: pd.DataFrame, known: KnownClasses) -> tuple[dict[str, str], float]:
+    """As `score_columns`, for tags. One may be all there is, and a sum says nothing of them."""
+    filled = [column for column in numbers if numbers[column].notna().any()]
+    affixed = {c: m["a"] or m["b"] for c in filled if (m := _AFFIXED.fullmatch(c))}
+    plain = {c: c for c in filled if known.find(c) or not _is_extra(c)}
+    named = ({c: tag for c, tag in each.items() if known.find(tag)} for each in (affixed, plain))
+    if not (found := next(filter(None, named), affixed or plain)):
+        raise _ambiguous(f"none of {some_of(list(numbers), 20)} holds a tag's scores")
+    values = numbers[list(found)]
+    if wide := [column for column in found if values[column].abs().max() > 100]:
+        raise _ambiguous(f"it is unclear whether {some_of(wide)} holds scores")
+    low, high = values.min().min(), values.max().max()
+    return found, 100 if low >= 0 and high > 1.001 else 1
+
+
 def _ambiguous(cause: str) -> FarfieldError:
     return FarfieldError(
         f"teacher: {cause}. It needs a column for each class: name yours with --classes, or call "

@@ -5,7 +5,10 @@ Of a box, only its class is used.
 
 import os
 import re
-from collections.abc import Iterator
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -21,12 +24,42 @@ from farfield.datasets.tag_cells import tags_in, tags_text
 
 _MEDIA = SUFFIXES["images"] | SUFFIXES["videos"]
 _YAML = ".yaml", ".yml"
+_BOX = re.compile(rb"\d+(\s+[-\d.e]+){4}")
+_LISTS = {"classes.txt", "train.txt", "val.txt", "valid.txt", "test.txt"}
+_PACKED_YOLO = re.compile(r"(.*/)?(data\.yaml|obj\.names|notes\.json)")
 # What Label Studio's JSON-MIN has beside the task's data and the answers.
 _TASK_DETAILS = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
+_TASK_DETAILS |= {"was_cancelled", "agreement"}
 
 
 def is_export(path: Path) -> bool:
-    return bool(_image_folders(path)) if path.is_dir() else path.suffix.lower() in (".json", *_YAML)
+    return bool(_box_folders(path)) if path.is_dir() else path.suffix.lower() in (".json", *_YAML)
+
+
+def export_inside(folder: Path) -> Path | None:
+    """A folder's file of annotations, as Roboflow and Label Studio name it."""
+    patterns = (
+        "_annotations*",
+        "_classes.csv",
+        "result.json",
+        "*/_annotations*",
+        "annotations/*.json",
+    )
+    return next((file for each in patterns for file in sorted(folder.glob(each))), None)
+
+
+def refuse_packed_export(given: object, base: Path) -> None:
+    """Only an archive's images are unpacked, so its folder `images` would be taken for a class."""
+    if not isinstance(given, str | os.PathLike) or not str(given).lower().endswith(".zip"):
+        return
+    with (
+        suppress(OSError, zipfile.BadZipFile),
+        zipfile.ZipFile(base / Path(given).expanduser()) as packed,
+    ):
+        names = packed.namelist()
+        has_boxes = any(re.search(r"(labels|obj_\w+)/.*\.txt$", name) for name in names)
+        if has_boxes and any(map(_PACKED_YOLO.fullmatch, names)):
+            raise FarfieldError(f"{given} is a YOLO export: unpack it, and give its folder")
 
 
 def open_table(path: Path) -> Table:
@@ -63,9 +96,9 @@ def _coco(path: Path, export: dict[str, Any]) -> Table:
                 f"{path}: annotation {box.get('id')} names an unlisted image or category"
             )
         found[box["image_id"]].append(names[box["category_id"]])
-    # Roboflow lists the parent of all categories as one more.
+    # Roboflow lists the parent of all categories as one more, and labelme the background.
     parents = {c.get("supercategory") for c in categories if c.get("supercategory") != c["name"]}
-    unused = parents.difference(*found.values())
+    unused = (parents | {"_background_", "__background__"}).difference(*found.values())
     samples = [
         (image["file_name"], found[image["id"]] if boxes else None) for image in export["images"]
     ]
@@ -76,12 +109,13 @@ def _label_studio(path: Path, export: Any) -> Table:
     """With one choice for each sample, it is a table of classes."""
     tasks = [export] if isinstance(export, dict) else export
     is_full = all(isinstance(task.get("data"), dict) for task in tasks)
+    tasks = tasks if is_full else _latest_records(tasks)
     answers = list(map(_latest_answer, tasks)) if is_full else _minimal_answers(tasks)
     files = [_media_in(task["data"] if is_full else task) for task in tasks]
     samples = [(f, None if a is None else tags_in(a)) for f, a in zip(files, answers, strict=True)]
     table = _table(path, samples, [])
     has_regions = any(key.endswith("labels") for each in answers for v in each or () for key in v)
-    if has_regions or any(tags is not None and len(tags) != 1 for _, tags in samples):
+    if has_regions or any(len(tags or ()) > 1 for _, tags in samples):
         return table
     return Table(table.where, ["path", "class"], ["path", "class"], table.rows)
 
@@ -89,11 +123,27 @@ def _label_studio(path: Path, export: Any) -> Table:
 def _latest_answer(task: dict[str, Any]) -> list[dict[str, Any]] | None:
     """A skipped task has a cancelled annotation, and a model's predictions are no labels."""
     made = task.get("annotations") or task.get("completions") or []
-    made = sorted(
-        (each for each in made if not each.get("was_cancelled")),
-        key=lambda each: (bool(each.get("ground_truth")), each.get("updated_at") or ""),
-    )
+    made = sorted((each for each in made if not _is_skipped(each)), key=_standing)
     return [each.get("value", {}) for each in made[-1]["result"]] if made else None
+
+
+def _is_skipped(annotation: dict[str, Any]) -> bool:
+    return bool(annotation.get("was_cancelled") or annotation.get("skipped"))
+
+
+def _standing(annotation: dict[str, Any]) -> tuple[bool, bool, str]:
+    time = str(annotation.get("updated_at") or "")
+    return not _is_skipped(annotation), bool(annotation.get("ground_truth")), time
+
+
+def _latest_records(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """JSON-MIN has a record for each annotation of a task."""
+    latest: dict[object, dict[str, Any]] = {}
+    for place, record in enumerate(records):
+        task = _media_in(record) if record.get("annotation_id") else place
+        if task not in latest or _standing(record) >= _standing(latest[task]):
+            latest[task] = record
+    return list(latest.values())
 
 
 def _minimal_answers(tasks: list[dict[str, Any]]) -> list[list[dict[str, Any]] | None]:
@@ -113,7 +163,8 @@ def _minimal_answers(tasks: list[dict[str, Any]]) -> list[list[dict[str, Any]] |
     for task in tasks:
         values = [each for key in controls & task.keys() for each in _as_list(task[key]) if each]
         found = [each if isinstance(each, dict) else {"choices": each} for each in values]
-        answers.append(found if found or task.get("annotation_id") else None)
+        is_done = found or task.get("annotation_id") or any(task.get(k) == [] for k in controls)
+        answers.append(found if is_done and not _is_skipped(task) else None)
     return answers
 
 
@@ -132,34 +183,69 @@ def _media_in(data: dict[str, Any]) -> str:
     raise ValueError("a task names no image or clip")
 
 
-def _image_folders(root: Path) -> list[Path]:
-    """Those folders `images`, in `root` or one level down, that have text files in `labels`."""
-    return [
-        labels.with_name("images")
+def _box_folders(root: Path) -> dict[Path, Path]:
+    """The folder of YOLO's text files for each folder of images, which an export may leave out."""
+    is_named = any(file.parent == root for file in _naming_files(root))
+    found = {
+        labels.with_name("images"): labels
         for labels in sorted([*root.glob("labels"), *root.glob("*/labels")])
-        if labels.with_name("images").is_dir() and any(labels.rglob("*.txt"))
-    ]
+        if (labels.with_name("images").is_dir() and any(labels.rglob("*.txt")))
+        or (is_named and _has_boxes(labels.rglob("*.txt")))
+    }
+    if found or not is_named:
+        return found
+    # Darknet, labelImg and CVAT keep each text file beside its image.
+    beside = root, *sorted(root.glob("obj*/"))
+    return {folder: folder for folder in beside if _has_boxes(folder.glob("*.txt"))}
+
+
+def _has_boxes(files: Iterable[Path]) -> bool:
+    for file in filter(Path.is_file, files):
+        with file.open("rb") as stream:
+            if _BOX.match(stream.readline(200)):
+                return True
+    return False
+
+
+def _yolo_root(path: Path) -> Path:
+    """A YAML file may lie apart from the data, and name their folder under `path`."""
+    if path.suffix.lower() not in _YAML or path.is_dir():
+        return path
+    with suppress(OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
+        if not _box_folders(path.parent):
+            return path.parent / yaml.load(read_text(path), yaml.BaseLoader)["path"]
+    return path.parent
 
 
 def _yolo(path: Path) -> Table:
-    root = path if path.is_dir() else path.parent
-    if not (folders := _image_folders(root)):
+    if not (folders := _box_folders(_yolo_root(path))):
         raise ValueError("there are no folders images/ and labels/ beside it")
-    names = yolo_names(path)
-    samples: list[tuple[str, list[str] | None]] = []
-    for folder in folders:
-        for file in sorted(map(Path, walk(folder))):
-            if file.suffix.lower() in SUFFIXES["images"]:
-                boxes = folder.with_name("labels") / file.with_suffix(".txt")
-                tags = _yolo_tags(boxes, names) if boxes.is_file() else None
-                samples.append(((folder / file).relative_to(root).as_posix(), tags))
+    names, here = yolo_names(path), path if path.is_dir() else path.parent
+    files = [
+        (os.path.relpath(images / file, here), labels / file.with_suffix(".txt"))
+        for images, labels in folders.items()
+        for file in sorted(map(Path, walk(images) if images.is_dir() else ()))
+        if file.suffix.lower() in SUFFIXES["images"]
+    ]
+    if not files:  # Without the images, a text file's name stands for its image.
+        boxes = _box_files(folders)
+        stems = Counter(file.stem for file in boxes)
+        files = [(f.stem if stems[f.stem] == 1 else f"{f.parent.name}/{f.stem}", f) for f in boxes]
+    samples = [
+        (Path(name).as_posix(), _yolo_tags(file, names) if file.is_file() else None)
+        for name, file in files
+    ]
     return _table(path, samples, list(names.values()))
+
+
+def _box_files(folders: dict[Path, Path]) -> list[Path]:
+    files = (file for labels in folders.values() for file in sorted(labels.rglob("*.txt")))
+    return [file for file in files if file.name not in _LISTS]
 
 
 def yolo_files(path: Path) -> list[Path]:
     """The text files that a YOLO export's tags come from. For any other path there are none."""
-    folders = _image_folders(path.parent if path.suffix.lower() in _YAML else path)
-    boxes = [file for each in folders for file in sorted(each.with_name("labels").rglob("*.txt"))]
+    boxes = _box_files(_box_folders(root)) if (root := _yolo_root(path)).is_dir() else []
     return boxes and [*_naming_files(path), *boxes]
 
 

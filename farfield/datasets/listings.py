@@ -91,8 +91,10 @@ def read_any_rows(path: Path) -> tuple[list[str], list[Row]]:
     if not found:
         raise FarfieldError(f"{path} has no header row with two or more columns")
     # A title has fewer cells than the header, and a decimal comma splits only the rows below it.
-    separators = [each for each in ";\t|," if sum(s == each for _, s, _ in found) >= 2] or [
-        found[0][1]
+    separators = [
+        *(separator for _, separator, header in found if header.count("path") == 1),
+        *(each for each in ";\t|," if sum(s == each for _, s, _ in found) >= 2),
+        found[0][1],
     ]
     fitting = [each for each in found if each[1] == separators[0]]
     widths = [sum(map(bool, header)) for _, _, header in fitting]

@@ -14,8 +14,9 @@ from farfield.datasets.class_names import MAX_CLASSES, KnownClasses, cell_text, 
 from farfield.datasets.manifest import name_key
 from farfield.datasets.tags import NO_TAGS, SEPARATOR
 
-MEANS_NO_TAGS = {NO_TAGS, "-", "no tags", "no tag", "set()"}
+MEANS_NO_TAGS = {NO_TAGS, "-", "–", "—", "nothing", "no tags", "no tag", "set()"}
 MEANS_UNKNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+_COMMAS = ",，、"
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
@@ -85,17 +86,19 @@ def split_cells(
     }
     sure = {name_key(tag) for tags in (known, *lists.values()) for tag in tags} | MEANS_NO_TAGS
     has_separator = any(SEPARATOR in cell for cell in texts)
-    for separator in "|, ":
+    for separator in f"|；{_COMMAS} ":
         parts = {part for each in texts.values() for part in each}
         joined = {part for part in parts if separator in part and name_key(part) not in sure}
         alone = sure | set(map(name_key, parts - joined))
         split: Mapping[str, list[str]] = {}
         if separator == " ":
-            split = {} if has_separator else _split_at_spaces(where, joined, alone, one_each)
+            if not has_separator:
+                _refuse_other_separators(where, parts, sure)
+                split = _split_at_spaces(where, joined, alone, one_each)
         else:
             split = {part: _parts(part, re.escape(separator)) for part in joined}
             # Beside another separator, a comma may be part of a name, as in `bolt, rusty`.
-            if separator == "," and has_separator:
+            if separator in _COMMAS and has_separator:
                 split = {p: s for p, s in split.items() if alone.issuperset(map(name_key, s))}
         has_separator = has_separator or bool(split)
         texts = {c: [t for p in each for t in split.get(p, [p])] for c, each in texts.items()}
@@ -130,6 +133,18 @@ def tag_speller(where: str, known: Collection[str]) -> Callable[[str], str]:
 
 def _parts(text: str, separator: str) -> list[str]:
     return [part.strip() for part in re.split(separator, text) if part.strip()]
+
+
+def _refuse_other_separators(where: str, cells: Collection[str], sure: set[str]) -> None:
+    """`cat/dog` beside `cat` and `dog` may be both, one of them, or a third tag."""
+    tags = sure | set(map(name_key, cells))
+    for cell in sorted(cells):
+        parts = set(map(name_key, _parts(cell, r"[/+&]| and ")))
+        if len(parts) > 1 and parts <= tags and name_key(cell) not in sure:
+            raise FarfieldError(
+                f"{where}: {cell!r} could be one tag or several. Put `{SEPARATOR}` between tags, "
+                "or name it with --new-class"
+            )
 
 
 def _split_at_spaces(

@@ -1,44 +1,41 @@
 """Reading a table of tags: a column that lists them, or a column of 0 and 1 for each tag."""
 
-import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from farfield.core.errors import FarfieldError, some_of
+from farfield.core.errors import FarfieldError
 from farfield.datasets.class_names import KnownClasses, cell_text
-from farfield.datasets.columns import is_bookkeeping
-from farfield.datasets.listings import Table, column_names
+from farfield.datasets.listings import Row, Table, column_names
 from farfield.datasets.manifest import name_key, sorted_names
 from farfield.datasets.tag_cells import (
-    MEANS_UNKNOWN,
     is_list,
     listed_tags,
     split_cells,
     tag_speller,
+    tags_in,
     tags_text,
+)
+from farfield.datasets.tag_marks import (
+    NO,
+    YES,
+    added_columns,
+    are_rows_of_marks,
+    as_mark,
+    marked_columns,
+    read_marks,
+    verdict_column,
+    with_marks,
+    with_verdicts,
 )
 from farfield.datasets.tags import NO_TAGS, join_tags, split_tags
 
-log = logging.getLogger(__name__)
-
 Record = dict[str, str]  # a line's cells by their columns, and its `origin`
-_YES = {"1", "true", "yes", "y", "x", "✓", "✔"}
-_NO = {"0", "false", "no", "n", "-"}
-_MINUS_ONE = {"-1"}
 _LISTING = re.compile(r"tags|(tag|label) ?\d*|labels")
-_NO_TAG = re.compile(
-    r"tags?|asked|purpose|group|skipped|new class|fingerprint|sha256|version|revision|entry|change"
-    r"|unfamiliar|review|score( .+)?|width|height|batch|total|sum|count|annotator|lead time"
-    r"|(is )?(checked|reviewed|verified|done|label+ed|annotated)|(created|updated) at"
-)
-_SPLITS = {"train", "val", "valid", "validation", "test"}
 # Lines are of one sample only if they agree in these columns.
 _IDENTITY = "path", "sha256", "fingerprint", "change", "purpose"
 
@@ -81,22 +78,31 @@ def tags_implied(table: Table) -> list[str] | None:
     if _is_label_studio(table):
         lists = (listed_tags(cell) for n in _answer_columns(table) for cell in table.column(n))
         return [] if any(len(each or ()) > 1 for each in lists) else None
-    return [table.spelled[n] for n in _marked_columns(table, KnownClasses(()))] or None
+    return [table.spelled[n] for n in marked_columns(table, KnownClasses(()))] or None
 
 
 def read_tags(table: Table, known: Collection[str] = ()) -> Tagged:
     """One record for each sample, however many lines the table has for it."""
+    table = _one_annotation_each(table) if _is_label_studio(table) else table
     listing, settled = _listing_columns(table), KnownClasses(known)
     named = list(table.tags or ())
     if not any(cell for n in listing for cell in table.column(n)) and (
-        marked := _marked_columns(table, settled, strict=True)
+        marked := marked_columns(table, settled, strict=True)
     ):
-        used, (labels, asked) = [*listing, *marked], _read_marks(table, marked, known)
+        used, (labels, asked) = [*listing, *marked], read_marks(table, marked, known)
         named = [table.spelled[n] for n in marked]
     else:
         if "unfamiliar" in table.header:  # predictions.csv has a score for each tag.
             named = [name[6:] for name in table.spelled if name.startswith("score_")]
         used, (labels, asked) = listing, _read_lists(table, listing, named, known)
+        if (verdicts := verdict_column(table, listing)) is not None:
+            used, (labels, asked) = [*used, verdicts], with_verdicts(table, verdicts, labels)
+        elif (
+            listing
+            and not _is_label_studio(table)
+            and (added := added_columns(table, listing, labels, known))
+        ):
+            used, (labels, asked) = [*used, *added], with_marks(table, added, labels, asked)
     kept = [n for n in range(len(table.header)) if n not in used]
     samples: dict[object, Record] = {}
     for place, (line, cells) in enumerate(table.rows):
@@ -119,6 +125,29 @@ def united(*texts: str) -> str:
 
 def _is_label_studio(table: Table) -> bool:
     return {"annotation id", "annotator"} <= set(table.header)
+
+
+def _one_annotation_each(table: Table) -> Table:
+    """Label Studio writes a row for each annotation. As in its JSON, the latest one counts."""
+    header, latest = table.header, dict[object, Row]()
+    answers = _answer_columns(table)
+    chosen = [n for n in answers if any('{"choices"' in c for c in table.column(n))]
+
+    def cell(row: Row, name: str) -> str:
+        return row[1][header.index(name)] if name in header else ""
+
+    def is_skipped(row: Row) -> bool:
+        return as_mark(cell(row, "was cancelled")) in YES
+
+    for row in sorted(table.rows, key=lambda row: (not is_skipped(row), cell(row, "updated at"))):
+        cells = list(row[1])
+        for n in chosen:  # A lone choice is plain text, and a comma in it is part of its name.
+            if cells[n] and listed_tags(cells[n]) is None:
+                cells[n] = tags_text([cells[n]])
+        for n in [*answers, header.index("annotation id")] if is_skipped(row) else ():
+            cells[n] = ""
+        latest[cell(row, "path") or id(row)] = row[0], cells
+    return replace(table, rows=sorted(latest.values(), key=lambda row: row[0]))
 
 
 def _answer_columns(table: Table) -> list[int]:
@@ -144,7 +173,7 @@ def _listing_columns(table: Table) -> list[int]:
             n
             for n, name in enumerate(header)
             if _LISTING.fullmatch(name)
-            and not (name[-1].isdigit() and {"", *_YES, *_NO}.issuperset(table.column(n)))
+            and not (name[-1].isdigit() and {"", *YES, *NO}.issuperset(table.column(n)))
         ],
         [n for n, name in enumerate(header) if name == "class"],
     ]
@@ -192,79 +221,6 @@ def _read_lists(
     return labels, [texts[cell] if tags[cell] else all_named for cell in stated]
 
 
-def _marked_columns(table: Table, known: KnownClasses, strict: bool = False) -> list[int]:
-    """The columns of 0 and 1. If `strict`, a stray value in one is refused."""
-    found, left_out = [], []
-    splits = _SPLITS.intersection(table.header)
-    for n, key in enumerate(table.header):
-        is_known = key not in ("path", "row", "class") and known.find(table.spelled[n]) is not None
-        cells = [cell for cell in map(_mark, table.column(n)) if cell not in MEANS_UNKNOWN]
-        odd = [cell for cell in cells if cell not in _YES | _NO | _MINUS_ONE]
-        is_own = key == "row" or _NO_TAG.fullmatch(key)
-        if not is_known and (is_own or len(odd) == len(cells)):
-            continue
-        is_mixed, is_split = len(odd) > len(cells) / 4, key in splits and len(splits) > 1
-        if not is_known and (is_bookkeeping(key) or is_split or is_mixed):
-            is_plainly_none = not key or (is_bookkeeping(key) and odd)
-            left_out += [] if is_plainly_none else [table.spelled[n]]
-        elif odd and strict:
-            line, cells = next(row for row in table.rows if _mark(row[1][n]) == odd[0])
-            raise FarfieldError(
-                f"{table.origin(line)}: the column {table.spelled[n]!r} holds {cells[n]!r}. Write "
-                "1 if the sample has that tag, 0 if not, and nothing if nobody has looked"
-            )
-        else:
-            found.append(n)
-    if strict and found and left_out:
-        log.warning(
-            "%s: these columns are not read as tags: %s. If they are, name them with --classes",
-            *(table.where, some_of(left_out)),
-        )
-    return found
-
-
-@lru_cache(1024)
-def _mark(cell: str) -> str:
-    """A cell in one spelling: 1.0, 1,00 and 1e+00 are all 1."""
-    text = cell.casefold().removeprefix("'")
-    with suppress(ValueError):
-        return f"{float(text.replace(',', '.')):g}"
-    return text
-
-
-def _read_marks(
-    table: Table, columns: list[int], known: Collection[str]
-) -> tuple[list[str], list[str]]:
-    """Where no cell says 0, a blank beside a mark means that the tag is absent."""
-    spell = tag_speller(table.where, known)
-    names = [spell(cell_text(table.spelled[n])) for n in columns]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise FarfieldError(f"{table.where} has more than one column for the tag {twice[0]!r}")
-    rows = [[_mark(cells[n]) for n in columns] for _, cells in table.rows]
-    values = {cell for cells in rows for cell in cells}
-    if values & _MINUS_ONE and values & _NO:
-        raise FarfieldError(
-            f"{table.where} has both -1 and 0, and either could mean that a tag is absent. Write "
-            "0 for absent, and leave the cell empty where that is not known"
-        )
-    unknown = MEANS_UNKNOWN - (set() if values & (_NO | _MINUS_ONE) else {""})
-    every = join_tags(set(names) - {NO_TAGS})
-    labels, asked = [], []
-    for cells in rows:
-        said = {name: cell for name, cell in zip(names, cells, strict=True) if cell not in unknown}
-        is_labeled, is_none = any(said.values()), said.pop(NO_TAGS, "") in _YES
-        present = join_tags(name for name, cell in said.items() if cell in _YES)
-        labels.append(present if is_labeled and (said or is_none) else "")
-        asked.append(every if is_none or len(said) in (0, len(names)) else join_tags(said))
-    if "" not in unknown and (blank := labels.count("")):
-        log.warning(
-            "%s: %d rows have no mark, and count as not yet labeled. For a sample that has no "
-            "tags, put a mark in a column `%s`",
-            *(table.where, blank, NO_TAGS),
-        )
-    return labels, asked
-
-
 def frame_has_tags(frame: pd.DataFrame) -> list[str] | None:
     """As `tags_implied`. A DataFrame with neither `path` nor `row` holds features."""
     names = column_names(list(map(str, frame.columns)))
@@ -278,4 +234,12 @@ def mapping_table(where: str, labels: Mapping[Any, Any] | pd.Series) -> Table:
     pairs = list(labels.items())
     paths = [key if isinstance(key, str | os.PathLike) else "" for key, _ in pairs]
     rows = ["" if isinstance(key, str | os.PathLike) else key for key, _ in pairs]
-    return table_of(where, [("path", paths), ("row", rows), ("tag", [tags for _, tags in pairs])])
+    values, samples = [tags for _, tags in pairs], [("path", paths), ("row", rows)]
+    if values and all(isinstance(each, Mapping) and not tags_in(each) for each in values):
+        return table_of(where, [*samples, *pd.DataFrame(values).items()])
+    if are_rows_of_marks(values):
+        raise FarfieldError(
+            f"{where}: the lists hold a 1 or a 0 for each tag. List the tags' names, or give a "
+            "DataFrame with a column for each tag"
+        )
+    return table_of(where, [*samples, ("tag", values)])

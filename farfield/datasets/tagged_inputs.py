@@ -18,7 +18,7 @@ from farfield.datasets.listings import column_names_in
 from farfield.datasets.manifest import sorted_names
 from farfield.datasets.tag_cells import is_list, tag_speller
 from farfield.datasets.tag_tables import Tagged, frame_has_tags, read_tags, table_of, tags_implied
-from farfield.datasets.tags import NO_TAGS, join_tags
+from farfield.datasets.tags import NO_TAGS, join_asked
 
 
 def implied_tags(given: Any, base: Path = Path()) -> list[str] | None:
@@ -62,22 +62,26 @@ def open_tagged(given: Any, kind: str, known: Collection[str], base: Path) -> In
     return _with_records(inputs, found)
 
 
-def is_matrix(labels: Any) -> bool:
+def is_matrix(labels: Any, fewest: int = 2) -> bool:
     """Whether labels are 0 and 1 with a column for each tag, as scikit-learn takes them."""
     with suppress(ValueError, TypeError):
-        if np.ndim(labels) == 2 and np.shape(labels)[1] > 1:
-            values = np.asarray(labels.astype(float) if hasattr(labels, "columns") else labels)
+        if np.ndim(labels) == 2 and np.shape(labels)[1] >= fewest:
+            values = _dense(labels.astype(float) if hasattr(labels, "columns") else labels)
             is_numeric = values.dtype.kind in "fiub"
-            return is_numeric and bool((np.isin(values, (0, 1)) | np.isnan(values)).all())
+            return is_numeric and bool((np.isin(values, (-1, 0, 1)) | np.isnan(values)).all())
     return False
+
+
+def _dense(labels: Any) -> np.ndarray:
+    return labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels)
 
 
 def with_tags(inputs: Inputs, labels: Any, known: Sequence[str]) -> Inputs:
     """`labels` has each sample's tags, or is a matrix. `known` may name its columns, in order."""
-    if is_matrix(labels):
-        frame = labels if isinstance(labels, pd.DataFrame) else pd.DataFrame(np.asarray(labels))
-        if frame is not labels and len(known) == frame.shape[1]:
-            frame.columns = pd.Index(known)
+    if is_matrix(labels, 1 if hasattr(labels, "shape") else 2):
+        frame = _named_columns(labels, known).astype(float)
+        if (frame == 0).any(axis=None):  # As in scikit-learn, -1 then means unknown.
+            frame = frame.mask(frame == -1)
         columns, known = list(frame.items()), [*map(str, frame.columns), *known]
     else:
         columns = [("tag", labels if is_list(labels) else list(labels))]
@@ -89,9 +93,23 @@ def with_tags(inputs: Inputs, labels: Any, known: Sequence[str]) -> Inputs:
     return _with_records(replace(inputs, classes_are_folders=False), found)
 
 
+def _named_columns(matrix: Any, known: Sequence[str]) -> pd.DataFrame:
+    if isinstance(matrix, pd.DataFrame):
+        return matrix
+    frame = pd.DataFrame(_dense(matrix))
+    if len(known) == frame.shape[1]:
+        return frame.set_axis(list(known), axis=1)
+    if known and not set(map(str, frame.columns)) & set(known):
+        raise FarfieldError(
+            f"the source's tags have {frame.shape[1]} columns, but {len(known)} classes are named: "
+            "name each column in order, or give a DataFrame"
+        )
+    return frame
+
+
 def asked_for(inputs: Inputs, tags: Collection[str]) -> Inputs:
     """Labels that do not say which tags were looked for are then about all of these."""
-    every = join_tags(tags) if tags else ""
+    every = join_asked(tags)
     return replace(inputs, asked=[text or every for text in inputs.asked or ()])
 
 

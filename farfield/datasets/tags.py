@@ -1,6 +1,6 @@
 """A set of tags as text, which is how labels and answers are kept and shown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,11 @@ NO_TAGS = "none"  # the label of a sample that has no tag; an empty label means 
 def join_tags(tags: Iterable[str]) -> str:
     """The one spelling of a set of tags, so that equal sets are equal texts."""
     return SEPARATOR.join(sorted_names(tags)) or NO_TAGS
+
+
+def join_asked(tags: Collection[str]) -> str:
+    """The tags that a label answers. It is empty if the label does not say."""
+    return join_tags(tags) if tags else ""
 
 
 def split_tags(text: str) -> list[str]:

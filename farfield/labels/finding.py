@@ -83,10 +83,15 @@ class RowFinder:
             if spelling in self.exact:
                 return self.exact[spelling]
         row, others = self._by_ending(path, origin, deeper), list(filter(os.path.isfile, whole))
-        if row is None or not others or not os.path.isfile(own := str(self.target.items[row])):
+        if not others or (row is not None and not os.path.isfile(str(self.target.items[row]))):
             return row
         # The path is that of a file outside the target, which counts only if it is a copy.
-        return row if any(filecmp.cmp(other, own, shallow=False) for other in others) else None
+        twins = self.by_name.get(_key(path).rpartition("/")[2], []) if deeper else []
+        for each in [twin for twin, _ in twins] if row is None else [row]:
+            own = str(self.target.items[each])
+            if os.path.isfile(own) and any(filecmp.cmp(o, own, shallow=False) for o in others):
+                return each
+        return None
 
     def _by_ending(self, path: str, origin: str, deeper: bool) -> int | None:
         inside = self._inside(path)

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from farfield.core.errors import FarfieldError, some_of
+from farfield.datasets.archives import is_archive
 from farfield.datasets.class_names import (
     KnownClasses,
     cell_text,
@@ -17,7 +18,7 @@ from farfield.datasets.class_names import (
     several_tags,
     spell_classes,
 )
-from farfield.datasets.exports import is_export, open_table
+from farfield.datasets.exports import export_inside, is_export, open_table, yolo_files
 from farfield.datasets.inputs import Inputs
 from farfield.datasets.listings import Table, column_names, column_names_in, read_rows
 from farfield.datasets.manifest import name_key
@@ -58,6 +59,10 @@ def has_tags(given: Any) -> bool:
     """Whether labels, in any form that `read_changes` takes, show that they are sets of tags."""
     if isinstance(given, list | tuple):
         return any(map(has_tags, filter(_is_table, given)))
+    if isinstance(given, pd.DataFrame | pd.Series):  # Its index may name the samples.
+        names = column_names(list(map(str, pd.DataFrame(given).columns)))
+        if "tags" in names and "class" not in names:
+            return True
     if isinstance(given, Mapping | pd.Series):
         return are_lists_of_tags(value for _, value in given.items())
     return implied_tags(given) is not None
@@ -240,8 +245,13 @@ def file_records(
     path: Path, classes: Collection[str], task: Task, most: int | None = None
 ) -> list[Record]:
     """Each record has its label under the task's column."""
-    if not path.is_file() and not (path.is_dir() and is_export(path)):
+    if path.is_dir() and not is_export(path):
+        wanted = export_inside(path) or "a table, or a YOLO export with images/ and labels/"
+        raise FarfieldError(f"labels: {path} is a folder: give {wanted}")
+    if not path.exists():
         raise FarfieldError(f"labels: {path} does not exist")
+    if is_archive(path):
+        raise FarfieldError(f"labels: unpack {path} first")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise FarfieldError(f"labels: save {path} as CSV UTF-8")
     if task.overlaps or is_export(path):
@@ -259,6 +269,12 @@ def file_records(
         raise FarfieldError(
             f"{path} has {len(rows):,} rows, past the limit of {_MOST_ABSENT:,} more than the "
             "target has samples: keep only the target's rows"
+        )
+    if yolo_files(path) and (bare := table.column(1).count("")):
+        log.warning(
+            "%s: %d images have no label file, and count as not yet labeled. For one that has no "
+            "tags, add an empty file",
+            *(path, bare),
         )
     if task.overlaps:
         return _tag_records(table, classes)

@@ -83,7 +83,7 @@ class Tagging(Approach):
     def __init__(self, config: AdaptConfig, domains: Domains) -> None:
         super().__init__(config, domains)
         if not config.uses_auto or domains.normal or config.shares is not None:
-            raise FarfieldError("tags have a method of their own, and take no --normal or --shares")
+            raise FarfieldError("tags have a method of their own, and take no --method or --shares")
         self.task, self.method = Tags(), TagRegression()
 
     def featurizer(self, names: np.ndarray, device: torch.device) -> Featurizer:

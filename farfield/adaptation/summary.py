@@ -284,7 +284,8 @@ def _recalls(found: Assessment) -> Iterator[str]:
         for name in lowest
         if (recall := found.recall(name))
     ]
-    yield f"Recall, the share of a class that is found, from the lowest: {', '.join(figures)}."
+    if figures:
+        yield f"Recall, the share of a class that is found, from the lowest: {', '.join(figures)}."
     if unseen := table["class"][table["labels"] == 0].tolist():
         yield f"No random label is of these classes, so their recall is unknown: {some_of(unseen)}."
 

@@ -19,6 +19,8 @@ def _single_tags(found: Assessment) -> str:
     if not found.accuracy:
         return ""
     hits, missed, wrong = found.confusion.sum()
+    if not hits + missed:
+        return f" The random labels have no tags, and it gives {with_count(wrong, 'wrong one')}."
     return (
         f" In the random labels it finds {hits:,} of {hits + missed:,} tags, and gives "
         f"{with_count(wrong, 'wrong one')}."

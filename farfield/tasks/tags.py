@@ -25,6 +25,8 @@ from farfield.trust.thresholds import (
     review_threshold,
 )
 
+_SAME_SCORE = 1e-6
+
 
 class Tags(Task):
     """An answer is right if all its tags are, as far as the label was asked for them."""
@@ -118,7 +120,12 @@ class Tags(Task):
     def thresholds(self, scores: HeldOut, classes: list[str], goals: Goals) -> ThresholdFit:
         """With no goal, a tag's threshold gives it the best F1 that the target's scores promise."""
         assert scores.of_target is not None
-        fit, claims = ThresholdFit(goals), list(map(best_f1_threshold, scores.of_target.T))
+        # Of a tag that nothing is known of, all samples have one score, and would all get it.
+        claims = [
+            best_f1_threshold(own) if np.ptp(own) > _SAME_SCORE else 0.5
+            for own in scores.of_target.T
+        ]
+        fit = ThresholdFit(goals)
         for name, share in goals.recall.items():
             number = classes.index(name)
             used = fit.evidence(scores, name, scores.labels[:, number] == 1, share)

@@ -4,7 +4,8 @@ import re
 import pytest
 
 import farfield
-from tests.support import ROOT, write_clips
+from tests.clips import write_clips
+from tests.support import ROOT
 
 
 @pytest.mark.parametrize("name", farfield.__all__)

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from farfield.core.imports import imported_names
-from tests.support import ROOT, run
+from tests.commands import run
+from tests.support import ROOT
 
 # A package may import from the rows above its own.
 LAYERS = [

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from benchmarks import results
-from tests.support import environment
+from tests.commands import environment
 
 pytestmark = pytest.mark.slow  # It starts other processes.
 

@@ -26,7 +26,8 @@ from farfield.datasets.sources import open_source
 from pipeline.compute import launch
 from pipeline.params import load_params
 from tests import pretend_windows
-from tests.support import ROOT, change, run, tiny_cnn, tiny_dinov2, write_images
+from tests.commands import change, run
+from tests.support import ROOT, tiny_cnn, tiny_dinov2, write_images
 
 DATA = ROOT / "tests/released/8f0728e"
 ADAPT = ["adapt", str(DATA / "labeled"), str(DATA / "new"), "--backbone", "hog"]

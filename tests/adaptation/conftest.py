@@ -3,8 +3,7 @@ import pytest
 from PIL import Image
 
 from farfield.features import choosing
-from farfield.networks.encoders import seeded
-from tests.support import BEE, stripes, write_images
+from tests.support import BEE, seeded, stripes, write_images
 
 CLASSES = ("=ant", BEE, "dög")
 

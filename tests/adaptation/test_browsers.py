@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 import farfield
-from farfield.core.tables import read_table
 from tests.adaptation.browsers import HEIGHT, WIDTH, ChromiumTab, chromium, firefox
 from tests.adaptation.conftest import CLASSES
 from tests.adaptation.desks import desk
+from tests.tables import read_table
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -16,11 +16,13 @@ from playwright.sync_api import expect
 
 import farfield
 from farfield.cli import main
-from farfield.core.tables import read_table
 from tests.adaptation.browsers import chromium
 from tests.adaptation.conftest import CLASSES
 from tests.adaptation.desks import desk
-from tests.support import change, run, write_clips, write_images
+from tests.clips import write_clips
+from tests.commands import change, run
+from tests.support import write_images
+from tests.tables import read_table
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=20_000)

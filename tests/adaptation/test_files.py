@@ -14,11 +14,13 @@ from farfield.adaptation import tuning
 from farfield.cli import main
 from farfield.core import feature_cache
 from farfield.core.files import user_cache
-from farfield.core.tables import read_table, write_table
 from farfield.networks import kept_features
 from farfield.networks.encoders import save_encoder
 from tests.adaptation.conftest import CLASSES
-from tests.support import BEE, noise_images, run, tiny_encoder
+from tests.commands import run
+from tests.support import BEE, noise_images
+from tests.tables import read_table
+from tests.training import tiny_encoder
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
 
@@ -28,12 +30,10 @@ def adapt(folders, labels=None, **options):
 
 
 def answer(out):
-    """Fill in to_label.csv, as a user does in a spreadsheet."""
-    asked = read_table(out / "to_label.csv")
-    write_table(
-        out / "to_label.csv", asked.assign(**{"class": np.array(CLASSES)[asked["row"] % 3]})
-    )
-    return out / "to_label.csv"
+    """Fill in to_label.csv, as a user does in a spreadsheet, which keeps the apostrophe."""
+    asked, typed = read_table(file := out / "to_label.csv"), np.array(["'=ant", *CLASSES[1:]])
+    asked.assign(**{"class": typed[asked["row"] % 3]}).to_csv(file, index=False)
+    return file
 
 
 def test_three_rounds_on_the_command_line(folders, tmp_path, capsys):

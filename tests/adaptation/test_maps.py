@@ -16,8 +16,8 @@ from farfield.cli import main
 from farfield.features import choosing
 from farfield.networks import attribution
 from farfield.networks.attribution import Trace
-from farfield.networks.encoders import Architecture, Encoder, seeded
-from tests.support import ROOT
+from farfield.networks.encoders import Architecture, Encoder
+from tests.support import ROOT, seeded
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
 SIDE, MARK = 48, 12

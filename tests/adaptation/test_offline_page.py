@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 import farfield
-from farfield.core.tables import read_table
 from tests.adaptation.conftest import CLASSES
+from tests.tables import read_table
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
 

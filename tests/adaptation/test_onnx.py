@@ -16,7 +16,8 @@ from farfield.cli import main
 from farfield.datasets.preprocessor import Preprocessor, Scale
 from farfield.networks import onnx_int8
 from farfield.networks.onnx_pixels import add_preprocessing
-from tests.support import ROOT, noise_images, run
+from tests.commands import run
+from tests.support import ROOT, noise_images
 
 pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 MODEL = ROOT / "tests/released/1f826b1/clda.safetensors"

@@ -23,10 +23,9 @@ from torch import nn
 
 import farfield
 from farfield.cli import main
-from farfield.core.tables import read_table
-from farfield.networks.encoders import seeded
 from tests.adaptation.conftest import CLASSES
-from tests.support import ROOT, noise_images, shifted_clusters
+from tests.support import ROOT, noise_images, seeded, shifted_clusters
+from tests.tables import read_table
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
 SOURCE, TARGET, TRUTH = shifted_clusters(noise=0.25)

@@ -11,9 +11,9 @@ from PIL import Image
 
 import farfield
 from farfield.cli import main
-from farfield.core.tables import read_table, write_table
 from tests.adaptation.conftest import CLASSES
 from tests.support import ROOT
+from tests.tables import read_table
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
 
@@ -122,7 +122,7 @@ def test_the_label_of_an_absent_file_is_a_warning_and_waits_for_the_file(home, f
 
 def test_a_filled_to_label_csv_is_taken_after_the_target_changed(home, folders):
     asked = read_table(file := home.out / "to_label.csv")
-    write_table(file, asked.assign(**{"class": np.array(CLASSES)[asked["row"] % 3]}))
+    asked.assign(**{"class": np.array(CLASSES)[asked["row"] % 3]}).to_csv(file, index=False)
     shutil.copy(folders[1] / "2026/13.png", home.target / "0.png")
     Path(asked["path"][0]).unlink()
     home.command("--labels", file)
@@ -320,14 +320,14 @@ def test_a_table_that_has_grown_does_not_undo_a_correction_but_may_correct_itsel
 
 
 def test_a_slip_typed_into_the_stored_table_is_refused(home):
-    write_table(home.table, read_table(home.table).replace("dög", "dgö"))
+    read_table(home.table).replace("dög", "dgö").to_csv(home.table, index=False)
     with pytest.raises(farfield.FarfieldError, match="labels_used.csv, line 4.*nearest is 'dög'"):
         home.round()
 
 
 def test_another_results_table_is_refused_though_the_names_match(home, folders, tmp_path):
     asked = read_table(home.out / "to_label.csv").assign(**{"class": CLASSES[0]})
-    write_table(table := tmp_path / "answers.csv", asked)
+    asked.to_csv(table := tmp_path / "answers.csv", index=False)
     for number in range(6, 12):
         another_picture(folders, home, f"{number:02}.png", number + 30)
     with pytest.raises(farfield.FarfieldError, match="given to another picture"):
@@ -381,7 +381,7 @@ def test_a_filled_to_label_csv_may_correct_itself_but_not_someone_else(home, tmp
     first, second = (Path(path).name for path in asked["path"])
     home.round({first: CLASSES[0]})
     for name in CLASSES[1:]:
-        write_table(table := tmp_path / "answers.csv", asked.assign(**{"class": name}))
+        asked.assign(**{"class": name}).to_csv(table := tmp_path / "answers.csv", index=False)
         home.round(table)
         assert (class_of(home, first), class_of(home, second)) == (CLASSES[0], name)
         assert read_table(home.out / "label_conflicts.csv")["class"].iloc[-1] == name
@@ -404,7 +404,7 @@ def test_an_answer_for_a_skipped_sample_is_not_overwritten(home):
     drawn = read_table(file).query("purpose == 'sample'")
     home.round(drawn.assign(**{"class": ["", CLASSES[0]]}))
     again = read_table(file).query("row == @drawn.row.iloc[0]")
-    write_table(file, again.assign(**{"class": CLASSES[1]}))
+    again.assign(**{"class": CLASSES[1]}).to_csv(file, index=False)
     with pytest.raises(farfield.FarfieldError, match="labels that would be lost"):
         home.round()
     home.round(file)

@@ -18,8 +18,8 @@ from farfield.cli import main
 from farfield.models.features import FeatureModel
 from farfield.networks.classifiers import Classifier
 from farfield.networks.devices import as_input
-from farfield.networks.encoders import Architecture, Encoder, seeded
-from tests.support import ROOT, noise_images
+from farfield.networks.encoders import Architecture, Encoder
+from tests.support import ROOT, noise_images, seeded
 
 pytestmark = pytest.mark.slow  # It starts other processes.
 RELEASED = ROOT / "tests/released/8f0728e"

@@ -7,14 +7,8 @@ from farfield.datasets.roles import Split
 from farfield.datasets.shot_splits import make_shot_split
 from farfield.networks.embedding import run_network
 from farfield.networks.training import Runtime, train
-from tests.support import (
-    NETWORK_METHODS,
-    TINY,
-    manifest_of,
-    noise_images,
-    same_weights,
-    tiny_encoder,
-)
+from tests.support import TINY, manifest_of, noise_images
+from tests.training import NETWORK_METHODS, same_weights, tiny_encoder
 
 TABLE = make_shot_split(manifest_of(), ("a", "b"), 1, 0, validation_shots=1)
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from farfield.clda.centroids import RunningCentroids, class_means
 from farfield.clda.losses import cluster_loss, entropy, instance_loss, reverse_gradient
-from tests.support import SEEDS, unit
+from tests.support import SEEDS
+from tests.training import unit
 
 SIMILARITIES, TAUS = st.sampled_from(["cosine", "softmax"]), st.floats(0.1, 5)
 

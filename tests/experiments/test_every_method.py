@@ -15,7 +15,8 @@ from farfield.experiments.few_shot import fit_and_score
 from farfield.features.pixels import Images
 from farfield.networks.encoders import save_encoder
 from farfield.udg import domain_classifier
-from tests.support import TINY, manifest_of, same_weights, stripes, tiny_encoder
+from tests.support import TINY, manifest_of, stripes
+from tests.training import same_weights, tiny_encoder
 
 pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 MANIFEST = manifest_of("abc", "xy", 12)

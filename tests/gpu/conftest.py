@@ -6,10 +6,9 @@ from PIL import Image
 
 from farfield.features import choosing
 from farfield.networks import attribution, encoders, training
-from farfield.networks.encoders import seeded
 from tests.adaptation.conftest import CLASSES, backbones, tiny_models  # noqa: F401
 from tests.gpu.pretend import AMPERE, pretend_gpu
-from tests.support import stripes, write_images
+from tests.support import seeded, stripes, write_images
 
 MOST_STEPS = 3
 

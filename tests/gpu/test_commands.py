@@ -15,8 +15,9 @@ from farfield.desk.session import Session
 from farfield.labels.label import Change
 from tests.adaptation.conftest import CLASSES
 from tests.adaptation.test_defects import GOOD, NEW, write
+from tests.clips import write_clips
 from tests.gpu.pretend import AMPERE, TURING
-from tests.support import ROOT, noise_images, tiny_cnn, write_clips
+from tests.support import ROOT, noise_images, tiny_cnn
 
 RELEASED = ROOT / "tests/released"
 LABELS = pd.DataFrame({"row": range(12), "class": CLASSES * 4})

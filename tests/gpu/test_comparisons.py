@@ -14,9 +14,11 @@ from farfield.networks.encoders import save_encoder
 from farfield.networks.training import Runtime
 from farfield.udg.pretrain import Unlabeled
 from pipeline.params import load_params
+from tests.clips import write_clips
 from tests.experiments.test_every_method import CLASSES, DOMAINS, FEW_SHOT, IMAGES, UDG
 from tests.gpu.pretend import AMPERE, GPU, TURING
-from tests.support import ROOT, TINY, pretrained, tiny_encoder, write_clips, write_images
+from tests.support import ROOT, TINY, write_images
+from tests.training import pretrained, tiny_encoder
 
 
 def test_every_few_shot_method(gpu, tmp_path):

@@ -18,7 +18,8 @@ from farfield.kernels.base_kernels import base_gammas, kernel_stack
 from farfield.kernels.problem import Problem
 from farfield.methods import transductive_ridge as transductive
 from farfield.methods.amkl_cv import held_out_maps
-from tests.support import KERNEL_METHODS, SEEDS, manifest_of
+from tests.support import SEEDS, manifest_of
+from tests.training import KERNEL_METHODS
 
 TRUTH, TARGET, KNOWN = np.arange(60) % 3, np.arange(60) >= 30, slice(36)
 LABELS = np.where(np.arange(60) < 36, TRUTH, -1)

@@ -12,7 +12,6 @@ from safetensors.numpy import load_file
 from farfield import FarfieldError
 from farfield.core.linear import unit_length
 from farfield.core.storage import load_arrays, under_prefix
-from farfield.datasets.moving_digits import write_clip
 from farfield.networks import encoders, inference, kept_features, processors
 from farfield.networks.backbones import fetch_encoder, fetch_pretrained
 from farfield.networks.devices import CPU, as_input
@@ -20,7 +19,9 @@ from farfield.networks.embedding import run_network
 from farfield.networks.encoders import load_encoder, save_encoder
 from farfield.networks.vit import _stepwise_attention as stepwise_attention
 from farfield.video import frames
-from tests.support import noise_images, swinging, tiny_encoder
+from tests.clips import swinging, write_clip
+from tests.support import noise_images
+from tests.training import tiny_encoder
 
 pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
 IMAGES = noise_images(2, size=32)

@@ -16,15 +16,9 @@ from farfield.networks.hog import average_pool
 from farfield.networks.optimizers import make_optimizer
 from farfield.networks.training import Runtime
 from farfield.udg.pretrain import Unlabeled
-from tests.support import (
-    TINY,
-    noise_images,
-    pretrained,
-    pretraining_task,
-    run,
-    same_weights,
-    tiny_encoder,
-)
+from tests.commands import run
+from tests.support import TINY, noise_images
+from tests.training import pretrained, pretraining_task, same_weights, tiny_encoder
 
 pytestmark = pytest.mark.slow  # It starts other processes.
 DATA = Unlabeled(noise_images(30), np.arange(30), np.arange(30) % 3)

@@ -10,12 +10,10 @@ from farfield.datasets.roles import Split
 from farfield.datasets.shot_splits import make_shot_split
 from farfield.networks.training import Runtime
 from farfield.udg import pretrain
-from tests.support import (
+from tests.support import TINY, manifest_of, noise_images
+from tests.training import (
     NETWORK_METHODS,
     PRETRAINING_METHODS,
-    TINY,
-    manifest_of,
-    noise_images,
     pretrained,
     pretraining_task,
     tiny_encoder,

@@ -15,7 +15,8 @@ from farfield.networks.devices import CPU, as_input
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import weights_of
 from farfield.networks.kept_tokens import keep_tokens, with_trained_blocks
-from tests.support import ROOT, SEEDS, noise_images, stripes, tiny_dinov2, tiny_encoder
+from tests.support import ROOT, SEEDS, noise_images, stripes, tiny_dinov2
+from tests.training import tiny_encoder
 
 IMAGES = noise_images(10)
 

@@ -9,7 +9,8 @@ from farfield.networks.embedding import run_network
 from farfield.networks.knn import nearest_neighbours
 from farfield.shallow.probe import fit_probe
 from farfield.shallow.regression import one_hot, regression_path
-from tests.support import noise_images, same_weights, tiny_encoder
+from tests.support import noise_images
+from tests.training import same_weights, tiny_encoder
 
 LABELS = np.arange(120) % 3
 FEATURES = (np.random.default_rng(0).normal(size=(120, 6)) + np.eye(6)[LABELS]).astype(np.float32)

@@ -8,8 +8,9 @@ import pytest
 import yaml
 from PIL import Image
 
-from farfield.datasets.moving_digits import write_clip
-from tests.support import BEE, TINY, noise_images, run, swinging, write_clips, write_images
+from tests.clips import swinging, write_clip, write_clips
+from tests.commands import run
+from tests.support import BEE, TINY, noise_images, write_images
 
 
 @pytest.fixture(scope="session")

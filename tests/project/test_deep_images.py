@@ -5,8 +5,9 @@ import yaml
 from PIL import Image
 
 import farfield
-from farfield.core.tables import read_table
-from tests.support import TINY, run
+from tests.commands import run
+from tests.support import TINY
+from tests.tables import read_table
 
 
 def test_a_comparison_and_its_models_share_one_range_of_deep_images(tmp_path):

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 import farfield
-from tests.support import ROOT, change, run, stages_run, tiny_cnn
+from tests.commands import change, run, stages_run
+from tests.support import ROOT, tiny_cnn
 
 DATA = ROOT / "tests/released/8f0728e"
 

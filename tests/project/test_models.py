@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import farfield
-from farfield.core.tables import read_table
 from farfield.datasets.images import read_images
-from tests.support import run
+from tests.commands import run
+from tests.tables import read_table
 
 FOLDERS = {"udg": "my photos", "clda": "my photos", "amkl": "clips"}
 

@@ -4,8 +4,9 @@ import json
 import re
 
 import farfield
-from farfield.core.tables import read_table
-from tests.support import ROOT, change, run, stages_run
+from tests.commands import change, run, stages_run
+from tests.support import ROOT
+from tests.tables import read_table
 
 
 def test_the_manuals_method_is_run_reported_exported_and_rerun_alone(copy):

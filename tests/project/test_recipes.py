@@ -10,8 +10,9 @@ import yaml
 from PIL import Image
 
 import farfield
-from farfield.core.tables import read_table
-from tests.support import ROOT, TINY, change, run, tiny_dinov2, write_images
+from tests.commands import change, run
+from tests.support import ROOT, TINY, tiny_dinov2, write_images
+from tests.tables import read_table
 
 SHIPPED = yaml.safe_load((ROOT / "params.yaml").read_text("utf-8"))["recipes"]
 

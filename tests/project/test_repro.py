@@ -4,9 +4,9 @@ import re
 import pytest
 import yaml
 
-from farfield.core.tables import read_table
 from farfield.experiments.exporting import RULES
-from tests.support import run, stages_run
+from tests.commands import run, stages_run
+from tests.tables import read_table
 
 
 def metrics(project, line):

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 
 import farfield
-from farfield.core.tables import read_table
 from farfield.networks.backbones import fetch_encoder
 from farfield.networks.encoders import weights_of
 from pipeline.params import load_params
 from pipeline.stages import clda, udg
-from tests.support import TINY, change, environment, needs_torchrun, run, stages_run, tiny_dinov2
+from tests.commands import change, environment, run, stages_run
+from tests.support import TINY, needs_torchrun, tiny_dinov2
+from tests.tables import read_table
 
 
 def command(stage):

@@ -4,7 +4,8 @@ import re
 import shlex
 
 from farfield.cli import main
-from tests.support import ROOT, change, run
+from tests.commands import change, run
+from tests.support import ROOT
 
 
 def without_figures(text):

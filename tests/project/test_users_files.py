@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from farfield.core.tables import read_table
 from pipeline.params import load_params
-from tests.support import change, needs_links, run, write_images
+from tests.commands import change, run
+from tests.support import needs_links, write_images
+from tests.tables import read_table
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ import yaml
 
 from farfield import project
 from farfield.cli import main
-from tests.support import ROOT, run
+from tests.commands import run
+from tests.support import ROOT
 
 pytestmark = pytest.mark.slow  # It starts other processes.
 RELEASE = Path(__file__).with_name("1f826b1")

@@ -11,7 +11,8 @@ from farfield.core import imports
 from farfield.core.methods import LINES, find_method, method_files
 from pipeline import stamps
 from pipeline.params import Params, validate
-from tests.support import ROOT, run
+from tests.commands import run
+from tests.support import ROOT
 
 pytestmark = pytest.mark.slow  # It starts other processes.
 STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]

@@ -12,8 +12,8 @@ from PIL import Image
 
 import farfield
 from farfield.cli import main
-from farfield.datasets.moving_digits import write_clip
-from tests.support import ROOT, film, swinging, write_clips
+from tests.clips import film, swinging, write_clip, write_clips
+from tests.support import ROOT
 
 ACROSS, UPRIGHT = swinging((1, 0), 70, 50), swinging((0, 1), 71, 50)
 

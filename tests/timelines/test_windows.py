@@ -3,12 +3,11 @@
 import numpy as np
 
 from farfield.core.settings import Extraction
-from farfield.datasets.moving_digits import write_clip
 from farfield.timelines.events import join_windows
 from farfield.video.features import extract_features
 from farfield.video.streaming import read_frames
 from farfield.video.windows import clip_features, describe
-from tests.support import swinging
+from tests.clips import swinging, write_clip
 
 
 def test_streamed_features_are_those_of_the_whole_clip(tmp_path):

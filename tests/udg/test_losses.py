@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from farfield.core.settings import Bank
 from farfield.udg import losses
 from farfield.udg.negatives import AdversarialBanks, KeyQueue
-from tests.support import SEEDS, unit
+from tests.support import SEEDS
+from tests.training import unit
 
 TAUS = st.floats(0.02, 1)
 DOMAINS = torch.tensor([0, 1, 2, 0, 0, 1])

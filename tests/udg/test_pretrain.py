@@ -15,15 +15,12 @@ from farfield.networks.training import Runtime, Task
 from farfield.udg import domain_classifier
 from farfield.udg.evaluation import FineTuning, Probing, score
 from farfield.udg.pretrain import Pretraining, Unlabeled
-from tests.support import (
+from tests.support import TINY, manifest_of, noise_images, stripes
+from tests.training import (
     PRETRAINING_METHODS,
-    TINY,
-    manifest_of,
-    noise_images,
     pretrained,
     pretraining_task,
     same_weights,
-    stripes,
     tiny_encoder,
 )
 

@@ -10,14 +10,9 @@ from farfield.networks import ranks
 from farfield.networks.devices import CPU
 from farfield.networks.training import train
 from farfield.udg.pretrain import Unlabeled
-from tests.support import (
-    PRETRAINING_METHODS,
-    TINY,
-    needs_torchrun,
-    noise_images,
-    pretraining_task,
-    run,
-)
+from tests.commands import run
+from tests.support import TINY, needs_torchrun, noise_images
+from tests.training import PRETRAINING_METHODS, pretraining_task
 
 pytestmark = pytest.mark.slow  # It starts other processes.
 

@@ -12,14 +12,13 @@ from farfield import FarfieldError
 from farfield.core.files import file_digest
 from farfield.core.settings import Extraction
 from farfield.datasets.folders import find_files
-from farfield.datasets.moving_digits import write_clip
 from farfield.video import decoding, features
 from farfield.video.codebooks import fit_codebook, nearest_words
 from farfield.video.decoding import check_clip, frame_rate, open_clip
 from farfield.video.distances import pairwise_distances
 from farfield.video.features import extract_features, extract_once
 from farfield.video.pyramids import Pyramids, build_pyramids
-from tests.support import swinging
+from tests.clips import swinging, write_clip
 
 FRAMES = swinging((1, 0))
 

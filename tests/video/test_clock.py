@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from farfield.video.clock import on_one_clock
 from farfield.video.containers import open_video
 from farfield.video.decoding import MAX_FRAME_PIXELS, clip_seconds, open_clip
-from tests.support import SEEDS, film, swinging
+from tests.clips import film, swinging
+from tests.support import SEEDS
 
 FRAMES = swinging((1, 0), frames=200)
 

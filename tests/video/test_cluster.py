@@ -17,7 +17,8 @@ from farfield.video.codebooks import fit_codebook
 from farfield.video.distances import pairwise_distances
 from farfield.video.features import ClipFeatures, extract_features, extract_once
 from farfield.video.pyramids import Pyramids, build_pyramids
-from tests.support import noise_images, write_clips
+from tests.clips import write_clips
+from tests.support import noise_images
 
 pytestmark = pytest.mark.slow  # It starts other processes.
 distributed = pytest.importorskip("distributed")

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from farfield.core.settings import Extraction
 from farfield.video import descriptors, harris
 from farfield.video.interest_points import find_interest_points
-from tests.support import moving_square, swinging
+from tests.clips import moving_square, swinging
 
 ONE_SCALE = Extraction(spatial_scales=[4], temporal_scales=[2])
 

@@ -11,8 +11,8 @@ import transformers
 import farfield
 from farfield.datasets.inputs import open_inputs
 from farfield.features.choosing import featurizer_for
-from farfield.networks.encoders import seeded
-from tests.support import write_clips
+from tests.clips import write_clips
+from tests.support import seeded
 
 
 @pytest.fixture(scope="module")

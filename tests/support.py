@@ -13,6 +13,7 @@ import pytest
 import torch
 from hypothesis import strategies as st
 from PIL import Image
+from safetensors.torch import save_file
 
 import farfield
 
@@ -60,19 +61,21 @@ def tiny_dinov2(folder, blocks=3):
 
 
 def tiny_cnn(folder):
-    """timm's smallest ResNet with random weights, saved as the hub would."""
+    """timm's smallest ResNet with random weights."""
     import timm
-    from safetensors.torch import save_file
 
     with seeded("tiny cnn"):
         network = timm.create_model("test_resnet", num_classes=0, zero_init_last=False)
+    return save_as_timm(network, folder, 32)
+
+
+def save_as_timm(network, folder, size):
+    """As the hub has it, for images of this size."""
     folder.mkdir(exist_ok=True)
     save_file(network.state_dict(), folder / "model.safetensors")
-    card = {
-        "architecture": "test_resnet",
-        "pretrained_cfg": network.pretrained_cfg | {"input_size": [3, 32, 32]},
-    }
-    (folder / "config.json").write_text(json.dumps(card | {"num_classes": 0}))
+    card = network.pretrained_cfg | {"input_size": [3, size, size]}
+    config = {"architecture": card["architecture"], "pretrained_cfg": card, "num_classes": 0}
+    (folder / "config.json").write_text(json.dumps(config))
     return str(folder)
 
 

@@ -8,7 +8,6 @@ import sys
 import tempfile
 import threading
 import zipfile
-from importlib import import_module
 from pathlib import Path, PureWindowsPath
 
 import pandas as pd
@@ -19,15 +18,13 @@ from hypothesis import strategies as st
 import farfield
 from farfield.cli import main
 from farfield.core import digests, files, portability
-from farfield.core.feature_cache import FeatureCache
 from farfield.core.settings import Compute
 from farfield.core.tables import read_table, write_table
-from farfield.datasets.sources import open_source
 from pipeline.compute import launch
-from pipeline.params import load_params
-from tests import pretend_windows
+from tests import pretend_windows, seams
 from tests.commands import change, run
-from tests.support import ROOT, tiny_cnn, tiny_dinov2, write_images
+from tests.datasets.seeing import listing_of
+from tests.support import ROOT, noise_images, tiny_cnn, tiny_dinov2, write_images
 
 DATA = ROOT / "tests/released/8f0728e"
 ADAPT = ["adapt", str(DATA / "labeled"), str(DATA / "new"), "--backbone", "hog"]
@@ -88,7 +85,7 @@ def test_a_printed_command_has_quotes_that_windows_knows(windows, capsys):
 
 
 def test_a_table_that_excel_holds_is_named_and_the_next_try_works(windows, monkeypatch):
-    monkeypatch.setattr(files, "_PAUSES", ())
+    seams.never_wait_for_a_file_in_use(monkeypatch)
     main(ADAPT)
     before = contents("result")
     with open("result/to_label.csv", "rb"), pytest.raises(SystemExit, match="to_label.csv.*close"):
@@ -111,7 +108,7 @@ def test_excel_is_told_the_encoding_of_the_table_to_fill_in(windows):
 
 
 def test_a_folder_with_a_file_in_use_stays_whole(windows, monkeypatch):
-    monkeypatch.setattr(files, "_PAUSES", ())
+    seams.never_wait_for_a_file_in_use(monkeypatch)
     for name in "abc":
         files.write_text(Path("out", name), name)
     with open("out/b", "rb"), pytest.raises(farfield.FarfieldError, match="close it"):  # noqa: SIM117
@@ -126,13 +123,14 @@ def test_a_write_outlasts_a_virus_scanner(windows):
     assert contents("out") == {"a": b""}
 
 
-def test_a_damaged_feature_cache_starts_anew(windows):
-    cache, vectors = FeatureCache(Path("cache")), {"a": pd.Series([1.0]).to_numpy()}
-    cache.file.parent.mkdir(parents=True)
-    cache.file.write_bytes(b"not a database" * 100)
-    assert not cache.read(["a"])
-    cache.write(vectors)
-    assert cache.read(["a"])["a"].tolist() == [1]
+def test_a_damaged_feature_cache_starts_anew(windows, tmp_path, monkeypatch):
+    monkeypatch.setenv("FARFIELD_CACHE", str(tmp_path))
+    expected = farfield.embed(images := noise_images(2), "hog")
+    (cache,) = tmp_path.rglob("*.db")
+    cache.write_bytes(b"not a database" * 100)
+    embedded = seams.note_embedded_counts(monkeypatch)
+    for _ in range(2):
+        assert (farfield.embed(images, "hog") == expected).all() and embedded == [2]
 
 
 def test_files_of_one_size_and_time_keep_their_own_digests(tmp_path, monkeypatch):
@@ -152,8 +150,8 @@ def test_the_recipe_tuned_prepares_its_backbone(windows, tmp_path):
     change(tmp_path, images=str(write_images(tmp_path / "photos", each=1)), recipe="tuned")
     change(tmp_path, device="cpu", compute__workers=1)
     change(tmp_path, **{f"recipes__tuned__{key}": value for key, value in tuned.items()})
-    for stage, *arguments in (["list_images"], ["decode_images"], ["prepare_backbone", "udg"]):
-        import_module(f"pipeline.stages.{stage}").main(load_params(), *arguments)
+    for stage in ("list_images", "decode_images", "prepare_backbone udg"):
+        seams.run_stage(*stage.split())
     assert os.listdir("data/backbones") == ["udg"] and "tokens.npy" in contents(
         "data/backbones/udg"
     )
@@ -193,7 +191,7 @@ def test_an_archive_keeps_the_names_that_windows_forbids(windows):
     result = farfield.adapt("data.zip", "data.zip", labels, backbone="hog")
     assert sorted(result.model.classes) == sorted(classes.values())
     assert sorted(Path(path).as_posix() for path in result.predictions["path"]) == sorted(members)
-    manifest = open_source("data.zip", "images", Path(), Path("cache")).manifest()
+    manifest = listing_of("data.zip", Path.cwd())
     assert (set(manifest["domain"]), set(manifest["class"])) == ({"C:c"}, set(classes.values()))
     assert manifest["path"].str.lower().nunique() == manifest["sha256"].nunique() == len(members)
 

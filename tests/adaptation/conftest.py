@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from farfield.features import choosing
+from tests import seams
 from tests.support import BEE, seeded, stripes, write_images
 
 CLASSES = ("=ant", BEE, "dög")
@@ -48,5 +48,6 @@ def tiny_models(tmp_path_factory):
 
 @pytest.fixture
 def backbones(tiny_models, monkeypatch):
-    monkeypatch.setitem(choosing.DEFAULT_BACKBONES, "images", str(tiny_models / "dino"))
-    monkeypatch.setattr(choosing, "SECOND_BACKBONE", str(tiny_models / "siglip"))
+    seams.use_default_backbones(
+        monkeypatch, images=tiny_models / "dino", second=tiny_models / "siglip"
+    )

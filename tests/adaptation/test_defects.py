@@ -12,10 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 import farfield
 from farfield.cli import main
-from farfield.desk.session import Session
-from farfield.features import odd_patches
-from farfield.labels.label import Change
-from farfield.networks import kept_features
+from tests import seams
+from tests.adaptation.desks import tab_at_desk
 from tests.support import tiny_dinov2
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
@@ -290,11 +288,9 @@ def test_the_command_line_keeps_the_settings_and_the_desk_learns(tmp_path, monke
     assert capsys.readouterr().out.count("At most 10% of the good images") == 2
     assert json.loads((tmp_path / "result/round.json").read_text())["settings"]["normal"] == "good/"
     monkeypatch.chdir(tmp_path.parent)
-    session = Session(tmp_path / "result")
-    assert {"normal", "anomalous"} == {each["name"] for each in session.state()["classes"]}
-    given = {0: "normal", 42: "dot", 45: "dot", 43: "anomalous"}
-    assert not session.change([Change(name, row=row, base=()) for row, name in given.items()])
-    session.finish()
+    with tab_at_desk(tmp_path / "result") as tab:
+        assert {"normal", "anomalous"} == {each["name"] for each in tab.ask("state")["classes"]}
+        tab.label({0: "normal", 42: "dot", 45: "dot", 43: "anomalous"})
     table = pd.read_csv(tmp_path / "result/predictions.csv")
     assert (table["class"][TRUTH == "dot"] == "dot").mean() > 0.5
 
@@ -319,12 +315,8 @@ def test_each_kinds_map_points_at_its_own_flaw(taught):
 
 
 def test_the_announced_wait_covers_all_blocks_of_files(monkeypatch, caplog):
-    clock = iter(range(1, 10**6, 4))
-    monkeypatch.setattr(
-        kept_features, "time", type("Clock", (), {"monotonic": lambda: next(clock)})
-    )
-    monkeypatch.setattr(kept_features, "core_count", lambda: 1)
-    monkeypatch.setattr(odd_patches, "_FILES_AT_ONCE", 80)
+    seams.slow_down_embedding(monkeypatch, 4)
+    seams.answer_images_in_batches(monkeypatch, 80)
     farfield.adapt(None, parts(["good"] * 300, 71), normal=parts(["good"] * 4, 72), backbone="hog")
     # A block takes under a minute. The estimate allows for the files that the bank has cached.
     ((minutes, files),) = re.findall(r"about ([\d.]+) min for (\d+) new files", caplog.text)

@@ -1,8 +1,10 @@
 """A small model from a result: `farfield distill` and `Adaptation.distill`."""
 
 import logging
+import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,8 @@ import pytest
 import torch
 
 import farfield
-from farfield.adaptation import distilling
 from farfield.cli import main
-from farfield.core.files import user_cache
-from farfield.networks import imitation
-from farfield.networks.checkpoints import Checkpoint
+from tests import seams
 from tests.adaptation.test_defects import GOOD, IS_DEFECT, NEW
 from tests.support import stripes, tiny_cnn
 
@@ -47,8 +46,7 @@ def adapt(given=None, target=TARGET, **options):
 def tiny(tmp_path_factory):
     """The folder of a tiny timm CNN, and settings under which it trains in a second."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(imitation, "_FEWEST_STEPS", 12)
-        patch.setattr(imitation, "_MOST_STEPS", 12)
+        seams.shorten_distilling(patch, 12)
         yield tiny_cnn(tmp_path_factory.mktemp("tiny"))
 
 
@@ -100,66 +98,35 @@ def test_its_onnx_graph_gives_its_scores(small, tmp_path):
     assert np.allclose(scores, small.predict(LATER[:4]).filter(like="score_"), atol=0.01)
 
 
-def test_no_label_reaches_the_answer_that_it_measures(tiny):
-    """Changing a measuring label changes neither the network nor the logits for that image."""
-
-    def distilled(classes):
-        result = adapt(labels(["sample"] * 20 + ["check"] * 6, classes))
-        return distilling.distill(result.assessment, result.config, tiny).small.fitted
-
-    first = distilled(TRUTH)
-    row, changed = first.held_out.rows[0], TRUTH.copy()
-    changed[[row, *range(20, 26)]] = TRUTH[[row + 1, *range(21, 27)]]
-    second = distilled(changed)
-    assert np.array_equal(first.data.samples.features, second.data.samples.features)
-
-    def margins(fitted):
-        scores = np.log(fitted.held_out.values[fitted.held_out.rows == row])
-        return (scores - scores.mean()) * fitted.model.temperature
-
-    assert np.allclose(margins(first), margins(second), atol=1e-4)
-    # The label is not wasted: the last layer learns from it.
-    assert not torch.equal(first.model.head.head.weight, second.model.head.head.weight)
-
-
 def test_copies_of_measuring_images_do_not_train(tiny, monkeypatch):
     trained = []
-    monkeypatch.setattr(
-        distilling, "_train", lambda _, lessons, *rest: trained.extend(lessons.pixels)
-    )
+    seams.distill_by(monkeypatch, lambda _, pixels: trained.extend(pixels))
     adapt(labels(["check"] * 10), TARGET + [image + 1 for image in TARGET[:10]]).distill(tiny)
     gaps = np.abs(np.array(trained, int)[:, None] - np.array(TARGET[:10])).max((2, 3, 4))
     assert len(trained) > 100 and gaps.min() > 1
 
 
 def test_a_clearly_worse_model_is_called_so(tiny, monkeypatch):
-    def blinded(encoder, *rest):
-        torch.nn.init.zeros_(next(encoder.parameters()))
+    def blinded(network, _):
+        torch.nn.init.zeros_(next(network.parameters()))
 
-    monkeypatch.setattr(distilling, "_train", blinded)
+    seams.distill_by(monkeypatch, blinded)
     model = adapt(labels(["sample"] * 60)).distill(tiny)
     assert "clearly worse" in said(model)
     assert model.predict(LATER)["score"].mean() < 0.5
 
 
 def test_a_stopped_run_resumes_and_gives_the_same_model(tiny, monkeypatch, caplog):
-    result, save = adapt(), Checkpoint.save
+    result = adapt()
     whole = result.distill(tiny)
-
-    def save_and_stop(self, step, *rest):
-        save(self, step, *rest)
-        if step == 4:
-            raise KeyboardInterrupt
-
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Checkpoint, "due", lambda self: True)
-        patch.setattr(Checkpoint, "save", save_and_stop)
+        seams.interrupt_training(patch, after_step=4)
         result.distill(tiny)
     with caplog.at_level(logging.INFO, "farfield"):
         resumed = result.distill(tiny)
     assert "resuming after step 4 of 12" in caplog.text and "takes about 1 min" in caplog.text
     pd.testing.assert_frame_equal(resumed.predict(LATER), whole.predict(LATER))
-    assert not any((user_cache() / "checkpoints").iterdir())
+    assert not any(Path(os.environ["FARFIELD_CACHE"], "checkpoints").iterdir())
 
 
 @pytest.mark.parametrize("method", ["pooled", "fr"])
@@ -178,17 +145,6 @@ def test_with_many_images_it_would_still_fit_in_25_megabytes(tiny, tmp_path):
     rest = (file.stat().st_size - network) / model.encoder.width
     assert 17e6 + 1280 * rest < 25e6
     assert (model.predict(LATER)["unfamiliar"] > 0.5).mean() < 0.15
-
-
-def test_the_steps_grow_ever_more_slowly_with_the_target(monkeypatch):
-    monkeypatch.setattr(imitation, "_FEWEST_STEPS", 60)
-    monkeypatch.setattr(imitation, "_MOST_STEPS", 1000)
-
-    def steps(count):
-        lessons = imitation.Lessons(None, None, None, np.arange(count + 100) < count)
-        return imitation.schedule_for(lessons).steps
-
-    assert list(map(steps, (10, 200, 1000, 6000))) == [60, 200, 500, 1000]
 
 
 def test_it_needs_no_source(tiny):

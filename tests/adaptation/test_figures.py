@@ -1,18 +1,17 @@
 """No way of labeling bends a stated figure, and the summary says each one plainly."""
 
+import json
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy.stats import binomtest
 
 import farfield
-from farfield.adaptation.summary import advice, goal_progress, plain_findings
 from farfield.cli import main
-from farfield.core.seeding import random_stream
-from farfield.trust.accuracy import Accuracy
-from tests.support import BEE, shifted_clusters
+from tests.support import BEE, seed_of, shifted_clusters
 
 pytestmark = pytest.mark.slow  # It repeats many random draws.
 SOURCE, TARGET, TRUTH = shifted_clusters(noise=0.45, sizes=(300, 100, 100, 100), shift=0.5)
@@ -20,6 +19,17 @@ SOURCE, TARGET, TRUTH = shifted_clusters(noise=0.45, sizes=(300, 100, 100, 100),
 
 def answered(asked, truth=TRUTH):
     return asked.assign(**{"class": truth[asked["row"]]})
+
+
+def on_the_page(result, folder):
+    """The texts that index.html shows beside the summary."""
+    result.save(folder)
+    page = (folder / "index.html").read_text("utf-8")
+    return json.JSONDecoder().raw_decode(page, re.search(r'"state": ?(?=\{)', page).end())[0]
+
+
+def wilson(right, count):
+    return binomtest(int(right), count).proportion_ci(method="wilson")
 
 
 def two_classes(seed, noise, count=600):
@@ -43,17 +53,17 @@ def test_skipped_samples_count_against_the_interval_and_are_asked_again(how, tmp
     given = whole[~hard] if how == "deleted" else whole.assign(**{"class": whole["class"][~hard]})
     result = farfield.adapt(SOURCE, TARGET, given)
     assert hard.sum() > 10 and result.accuracy.count == 100 - hard.sum()
-    assert result.accuracy.low == pytest.approx(Accuracy.of((~wrong).sum(), 100).low)
-    assert result.accuracy.high == pytest.approx(Accuracy.of((~wrong | hard).sum(), 100).high)
+    assert result.accuracy.low == pytest.approx(wilson((~wrong).sum(), 100).low)
+    assert result.accuracy.high == pytest.approx(wilson((~wrong | hard).sum(), 100).high)
     assert f"skipped or left out: {hard.sum()}." in repr(result) and not result.calibrated
-    assert "it sorts between" in plain_findings(result.assessment)[0]
+    assert "it sorts between" in on_the_page(result, tmp_path / "page")["findings"][0]
     honest = farfield.adapt(SOURCE, TARGET, whole)
     assert (result.per_class["recall_low"] <= honest.per_class["recall_low"] + 1e-9).all()
 
-    result.save(tmp_path, count=0)
-    again = pd.read_csv(tmp_path / "to_label.csv")[: hard.sum()]
+    result.save(out := tmp_path / "result", count=0)
+    again = pd.read_csv(out / "to_label.csv")[: hard.sum()]
     assert set(again["row"]) == set(whole["row"][hard])
-    mended = farfield.adapt(SOURCE, TARGET, answered(again), earlier=tmp_path)
+    mended = farfield.adapt(SOURCE, TARGET, answered(again), earlier=out)
     assert mended.accuracy == honest.accuracy and "skipped" not in repr(mended)
 
 
@@ -77,14 +87,15 @@ def test_the_draw_follows_the_content_and_the_seed():
 
 
 def test_labels_that_an_earlier_release_drew_by_row_number_count_as_they_did():
-    order, chosen = random_stream("check", 0).permutation(600), np.arange(0, 600, 3)
+    order = np.random.default_rng(seed_of("check\x000")).permutation(600)  # as that release drew
+    chosen = np.arange(0, 600, 3)
     sample = order[~np.isin(order, chosen)][:60]
     purposes = ["train"] * 200 + ["sample"] * 60
     labels = answered(pd.DataFrame({"row": np.r_[chosen, sample], "purpose": purposes}))
     reach = order.tolist().index(sample[-1]) + 1
-    assert set(order[:reach]) <= set(
-        farfield.adapt(SOURCE, TARGET, labels).assessment.counted.index
-    )
+    # The chosen rows that the draw passed over measure too, and no others.
+    beyond = np.isin(order[reach:], chosen).argmin()
+    assert 60 < reach <= farfield.adapt(SOURCE, TARGET, labels).accuracy.count <= reach + beyond
 
 
 def test_all_unmarked_answers_together_reach_the_accuracy_on_a_hard_target():
@@ -108,11 +119,12 @@ def test_two_recalls_that_conflict_hold_with_the_marked_samples(tmp_path):
     assert "both recalls" not in repr(on_two_classes(0.1, 200, recall=goals))
 
 
-def test_the_summary_counts_the_answers_the_misses_and_the_false_alarms():
+def test_the_summary_counts_the_answers_the_misses_and_the_false_alarms(tmp_path):
     result = on_two_classes(0.5, 300, recall="cracked=0.8")
     said, answers = repr(result), result.predictions["class"]
     assert all(
-        f"{name} {count}" in result.summary[1] for name, count in answers.value_counts().items()
+        f"{count} as {name!r}" in result.summary[1]
+        for name, count in answers.value_counts().items()
     )
     likely, passed, most = map(
         int, re.search(r"About (\d+) remain among the (\d+).*?(\d+)", said).groups()
@@ -120,7 +132,7 @@ def test_the_summary_counts_the_answers_the_misses_and_the_false_alarms():
     missed = ((answers == "good") & (two_classes(1, 0.5)[1] == "cracked")).sum()
     assert passed == (answers == "good").sum() and abs(likely - missed) < 15 and missed <= most
     assert re.search(r"false alarms: \d+% of the other samples \(between \d+% and \d+%\)", said)
-    plain = " ".join(plain_findings(result.assessment))
+    plain = " ".join(on_the_page(result, tmp_path)["findings"])
     recall = 100 * result.per_class.set_index("class")["recall"]["cracked"]
     assert f"Of 100 'cracked' samples it finds about {recall:.0f}." in plain
     assert not re.search("recall|source|target|calibrated|interval", plain, re.IGNORECASE)
@@ -134,13 +146,21 @@ def test_small_counts_stand_as_counts_and_a_class_that_is_never_given_is_named()
     assert "It never answers 'cracked'." in only_good.summary
 
 
-def test_the_way_to_a_goal_is_shown_and_the_advice_says_when_to_stop():
-    early, late = (on_two_classes(0.1, n, recall="cracked=0.9").assessment for n in (8, 18))
-    assert goal_progress(early) == ["cracked: 4 of 9 random labels"]
-    assert goal_progress(late) == ["cracked: reached"]
-    assert advice(early, True).startswith("Go on") and advice(late, True).startswith("You can stop")
-    assert advice(on_two_classes(0.1, 100).assessment, True).startswith("You can stop")
-    assert advice(on_two_classes(0.1, 8).assessment, True).startswith("Stop if an accuracy as low")
+@pytest.mark.parametrize(
+    ("count", "recall", "goals", "advice"),
+    [
+        (8, "cracked=0.9", ["cracked: 4 of 9 random labels"], "Go on"),
+        (18, "cracked=0.9", ["cracked: reached"], "You can stop: each goal"),
+        (100, None, [], "You can stop: the accuracy is known"),
+        (8, None, [], "Stop if an accuracy as low"),
+    ],
+)
+def test_the_way_to_a_goal_is_shown_and_the_advice_says_when_to_stop(
+    count, recall, goals, advice, tmp_path
+):
+    page = on_the_page(on_two_classes(0.1, count, recall=recall), tmp_path)
+    assert [goal["text"] for goal in page["goals"]] == goals
+    assert page["advice"].startswith(advice)
 
 
 def test_resized_source_images_measure_nothing_and_set_no_threshold(folders):

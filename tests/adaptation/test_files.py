@@ -8,19 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 import farfield
-from farfield.adaptation import tuning
 from farfield.cli import main
-from farfield.core import feature_cache
-from farfield.core.files import user_cache
-from farfield.networks import kept_features
-from farfield.networks.encoders import save_encoder
+from tests import seams
 from tests.adaptation.conftest import CLASSES
 from tests.commands import run
-from tests.support import BEE, noise_images
+from tests.support import BEE, noise_images, tiny_cnn
 from tests.tables import read_table
-from tests.training import tiny_encoder
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
 
@@ -87,21 +83,17 @@ def test_each_form_of_input_gives_the_same_features(folders, tmp_path):
 
 def test_only_new_images_are_embedded_and_a_damaged_cache_only_costs_time(monkeypatch, tmp_path):
     monkeypatch.setenv("FARFIELD_CACHE", str(tmp_path))
-    images, seen, embed = noise_images(30), [], kept_features.frozen_features
-    monkeypatch.setattr(
-        kept_features,
-        "frozen_features",
-        lambda net, data, *rest: seen.append(len(data)) or embed(net, data, *rest),
-    )
+    images, seen = noise_images(30), seams.note_embedded_counts(monkeypatch)
     first = farfield.embed(images[10:], "hog")
     assert np.array_equal(farfield.embed(images, "hog")[10:], first) and seen == [20, 10]
-    feature_cache.FeatureCache(user_cache()).file.write_bytes(b"damaged" * 999)
+    (cache,) = tmp_path.rglob("*.db")
+    cache.write_bytes(b"damaged" * 999)
     assert np.allclose(farfield.embed(images[10:], "hog"), first, atol=1e-6)
-    monkeypatch.setattr(feature_cache, "MOST_BYTES", 1)
+    seams.lower_limit(monkeypatch, "cached bytes", 1)
     farfield.embed(images, "hog")
     farfield.embed(images, "hog")
     assert seen == [20, 10, 20, 10, 30]
-    (user_cache() / "features.sqlite").touch()  # as earlier releases named it
+    (tmp_path / "features.sqlite").touch()  # as earlier releases named it
     main(["cache", "--clear"])
     assert not list(tmp_path.iterdir())
 
@@ -174,15 +166,18 @@ def test_a_folder_with_anothers_files_is_left_alone(folders, tmp_path):
 
 def test_fine_tuning_trains_the_backbone_and_its_model_exports(folders, tmp_path, monkeypatch):
     onnxruntime = pytest.importorskip("onnxruntime")
-    short = tuning.WHOLE.but(adapt=tuning.WHOLE.adapt.but(steps=30, backbone_rate=1))
-    monkeypatch.setattr(tuning, "WHOLE", short)
-    save_encoder(tmp_path / "backbone", start := tiny_encoder())
-    result = farfield.adapt(
-        *folders, dict(enumerate(CLASSES)), "finetune", str(tmp_path / "backbone")
-    )
-    assert not result.model.encoder.backbone[0].weight.equal(start.backbone[0].weight)
+    seams.shorten_fine_tuning(monkeypatch, steps=10, backbone_rate=1)
+    start = tiny_cnn(tmp_path / "backbone")
+    result = farfield.adapt(*folders, dict(enumerate(CLASSES)), "finetune", start)
     result.model.temperature = 2.0
     result.save(tmp_path / "out")
+    before, after = (
+        next(
+            each for name, each in load_file(file).items() if name.endswith("layer1.0.conv1.weight")
+        )
+        for file in (f"{start}/model.safetensors", tmp_path / "out/model.safetensors")
+    )
+    assert before.shape == after.shape and not np.array_equal(before, after)
     main(["onnx", str(tmp_path / "out"), str(tmp_path / "m.onnx")])
     images = np.array([Image.open(path) for path in result.predictions["path"]])
     (scores,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"images": images})

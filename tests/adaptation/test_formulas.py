@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.stats import binom, binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
@@ -9,6 +10,7 @@ from farfield import TrainingSet
 from farfield.core.linear import unit_length
 from farfield.core.methods import find_method
 from farfield.features.representations import Features
+from farfield.shallow.design import most_informative
 from farfield.shallow.neighbours import nearest
 from farfield.shallow.regression import fit_regression, one_hot, softmax
 from farfield.shallow.shift import class_mix, domain_offset
@@ -105,3 +107,20 @@ def test_the_interval_is_wilsons_and_covers_95_in_100(count):
         for true in np.linspace(0.3, 0.97, 40)
     ]
     assert np.mean(covered) == pytest.approx(0.95, abs=0.01) and min(covered) > 0.9
+
+
+@settings(max_examples=20)
+@given(SEEDS, st.integers(1, 12), st.integers(0, 4))
+def test_each_pick_lowers_the_weighted_variance_most(seed, count, labeled):
+    rng = np.random.default_rng(seed)
+    points, weights = rng.normal(size=(count + labeled, 5)), rng.random(count)
+    kernel, known = points @ points.T, list(range(count, count + labeled))
+
+    def variance(rows):
+        covariance = np.linalg.inv(np.eye(5) + points[rows].T @ points[rows] / 0.2)
+        return weights @ np.diag(points[:count] @ covariance @ points[:count].T)
+
+    for pick in most_informative(kernel, weights, 0.2, count):
+        left = {each: variance([*known, each]) for each in range(count) if each not in known}
+        assert left[pick] == pytest.approx(min(left.values()))
+        known.append(pick)

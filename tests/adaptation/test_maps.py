@@ -13,10 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import farfield
 from farfield.cli import main
-from farfield.features import choosing
-from farfield.networks import attribution
-from farfield.networks.attribution import Trace
-from farfield.networks.encoders import Architecture, Encoder
+from tests import seams
 from tests.support import ROOT, seeded
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
@@ -86,14 +83,13 @@ SETTINGS = {
 
 @pytest.fixture(params=["occlusion", "gradients"])
 def either_way(request, monkeypatch):
-    """Tiny backbones are cheap enough for occlusion, and real ones are not."""
     if request.param == "gradients":
-        monkeypatch.setattr(attribution, "MOST_CHEAP_WORK", 0)
+        seams.map_by_gradients(monkeypatch)
 
 
 @pytest.fixture
 def backbones(backbones, local_dino, monkeypatch):
-    monkeypatch.setitem(choosing.DEFAULT_BACKBONES, "images", str(local_dino))
+    seams.use_default_backbones(monkeypatch, images=local_dino)
 
 
 @pytest.fixture(scope="module")
@@ -123,10 +119,10 @@ def test_hiding_the_peak_lowers_the_score_more_than_hiding_a_random_place(
         return np.mean(table["score"] - own)
 
     at_random = np.mean([fall(anywhere.integers(0, SIDE, (12, 2))) for _ in range(4)])
-    for most in (attribution.MOST_CHEAP_WORK, 0):  # by occlusion, and as for a large backbone
-        monkeypatch.setattr(attribution, "MOST_CHEAP_WORK", most)
-        peaks = model.predict(images, peaks=True)[["peak_y", "peak_x"]].to_numpy()
-        assert fall(peaks) > 2 * abs(at_random)
+    by_occlusion = model.predict(images, peaks=True)
+    seams.map_by_gradients(monkeypatch)
+    for found in (by_occlusion, model.predict(images, peaks=True)):
+        assert fall(found[["peak_y", "peak_x"]].to_numpy()) > 2 * abs(at_random)
 
 
 def test_a_head_with_no_gradient_gets_a_map_too(backbones, either_way):
@@ -135,25 +131,11 @@ def test_a_head_with_no_gradient_gets_a_map_too(backbones, either_way):
 
 
 def test_a_model_that_has_learned_nothing_has_a_flat_map_at_no_great_cost(backbones, monkeypatch):
-    monkeypatch.setattr(attribution, "MOST_CHEAP_WORK", 0)
-    monkeypatch.delattr("farfield.features.images.occlusion")
+    seams.map_by_gradients(monkeypatch)
+    seams.forbid_occlusion(monkeypatch)
     images, _, _ = marked(20, 2)
     model = farfield.adapt(None, images, {}, backbone="fast", classes=["red", "blue"]).model
     assert not np.any(model.explain(images[:2]))
-
-
-def test_a_linear_networks_map_is_the_exact_effect_of_each_place():
-    with seeded("linear"):
-        network = torch.nn.Sequential(torch.nn.Conv2d(3, 2, 4, stride=4), torch.nn.Flatten())
-        image, slopes = torch.rand(1, 3, 12, 12), torch.randn(1, 18)
-    encoder = Encoder(Architecture("timm", "linear", 12), network)
-    usual = image.view(3, 3, 4, 3, 4).mean((1, 3))
-    expected = torch.zeros(3, 3)
-    for row, column in np.ndindex(3, 3):
-        changed = image.clone()
-        changed[0, :, 4 * row : 4 * row + 4, 4 * column : 4 * column + 4] = usual
-        expected[row, column] = ((encoder(image) - encoder(changed)) * slopes).sum().item()
-    assert torch.allclose(Trace(encoder, image).evidence(slopes), expected, atol=1e-4)
 
 
 @pytest.fixture(scope="module")

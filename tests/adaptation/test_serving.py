@@ -17,8 +17,7 @@ from threadpoolctl import threadpool_info
 
 import farfield
 from farfield.cli import main
-from farfield.models import predictor
-from farfield.networks import encoders, kept_features
+from tests import seams
 from tests.support import ROOT, noise_images
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
@@ -35,7 +34,7 @@ SERVED = {
 def served(request, monkeypatch):
     """A model that has not answered yet, and its files. Its backbones take the large ones' path."""
     if request.param == "two backbones":
-        monkeypatch.setattr(encoders, "FEWEST_LARGE_WEIGHTS", 0)
+        seams.run_backbones_as_large_ones(monkeypatch)
     file, folder = SERVED[request.param]
     return farfield.load(file), sorted(folder.iterdir())
 
@@ -44,7 +43,7 @@ def test_predict_hashes_no_weights_and_writes_nothing(served, tmp_path, monkeypa
     model, files = served
     monkeypatch.setenv("FARFIELD_CACHE", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    monkeypatch.delattr(kept_features.Reader, "key")
+    seams.forbid_hashing_weights(monkeypatch)
     assert len(model.predict(files[:1] if model.kind == "videos" else files))
     assert not list(tmp_path.iterdir())
 
@@ -78,7 +77,7 @@ def test_threads_get_the_same_answers_and_change_no_setting(served, monkeypatch)
 def test_batches_join_into_one_table_with_the_unreadable_files_named(tmp_path, monkeypatch):
     model, files = farfield.load(THIRD / "result"), sorted((THIRD / "new").iterdir())
     expected, gone = model.predict(files), [tmp_path / f"{number}.png" for number in range(4)]
-    monkeypatch.setitem(predictor._FILES_AT_ONCE, "images", 3)
+    seams.answer_images_in_batches(monkeypatch, 3)
     with pytest.raises(farfield.UnreadableFilesError, match="4 of 20 files") as caught:
         model.predict([*gone[:3], *files[:7], gone[3], *files[7:]])
     assert list(caught.value.causes) == gone

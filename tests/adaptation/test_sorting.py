@@ -2,20 +2,19 @@
 
 import io
 import os
+import re
 import shutil
-from dataclasses import replace
+from copy import deepcopy
 from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import farfield
 from farfield.cli import main
-from farfield.models import predictor
-from farfield.models.output_folder import distinct_names, portable
-from farfield.trust.thresholds import NEVER, Thresholds
+from tests import seams
 from tests.support import BEE, ROOT, noise_images
 
 
@@ -38,7 +37,7 @@ def contents(folder):
 
 
 def test_each_file_is_copied_to_its_answer_once(model, new, tmp_path, capsys, monkeypatch):
-    monkeypatch.setitem(predictor._FILES_AT_ONCE, "images", 4)
+    seams.answer_images_in_batches(monkeypatch, 4)
     model.save(tmp_path / "model")
     before, out = contents(new), new / "sorted"
     for _ in range(2):
@@ -47,17 +46,17 @@ def test_each_file_is_copied_to_its_answer_once(model, new, tmp_path, capsys, mo
         assert len(table) == 6
         assert contents(out) == {Path(r.copy): before[Path(r.path)] for r in table.itertuples()}
     folders = [Path(copy).parent.name for copy in table["copy"]]
-    assert folders == ["=ant", portable(BEE), "dög"] * 2 and len(contents(out)) == 6
+    assert folders == ["=ant", re.sub("[<>]", "_", BEE), "dög"] * 2 and len(contents(out)) == 6
     for file in contents(out):
         file.write_bytes(b"edited")
     assert {file: file.read_bytes() for file in before} == before
     assert len(model.predict(new)) == 6
 
 
-def test_a_new_answer_replaces_our_copy_but_no_edited_one(model, new, tmp_path):
+def test_a_new_answer_replaces_our_copy_but_no_edited_one(model, folders, new, tmp_path):
     first = model.predict(new, sort=(out := tmp_path / "sorted"))
     (edited := Path(first["copy"][0])).write_bytes(b"edited")
-    doubting = replace(model, thresholds=Thresholds([NEVER] * 3, 2))
+    doubting = farfield.adapt(*folders, backbone="hog", accuracy=0.9).model  # It has no labels.
     second = doubting.predict(new, sort=out)
     assert set(contents(out)) == {edited, *map(Path, second["copy"])}
     assert len(contents(out / "review")) == 6 and edited.read_bytes() == b"edited"
@@ -76,25 +75,26 @@ def test_a_users_files_and_yesterdays_picture_stay(model, new, tmp_path):
     assert not (tmp_path / "sorted/.farfield-output").exists()  # It stays a folder of the user.
 
 
-@pytest.mark.parametrize("names", [["..", "a/b", "CON"], ["Review", "a:b", "a?b"]])
-def test_any_class_gets_its_own_folder_inside(model, new, tmp_path, names):
-    table = replace(model, classes=names).predict(new, sort=(out := tmp_path / "sorted"))
-    folders = {Path(copy).resolve().parent for copy in table["copy"]}
-    assert len(folders) == 3 and {folder.parent for folder in folders} == {out.resolve()}
-    assert "review" not in {folder.name.lower() for folder in folders}
+NAMES = st.text("aA. /\\:\0é", min_size=1) | st.sampled_from(["nul.x", "COM1", "é" * 300])
 
 
-@given(
-    st.lists(st.text("aA. /\\:\0é") | st.sampled_from(["nul.x", "COM1", "é" * 300]), unique=True)
-)
-def test_folder_names_suit_windows(names):
-    found = list(distinct_names(names).values())
-    assert len({name.casefold() for name in found}) == len(names)
-    for name in found:
+@given(names=st.lists(NAMES, min_size=3, max_size=3, unique=True))
+@example(names=["..", "a/b", "CON"])
+@example(names=["Review", "a:b", "a?b"])
+@example(names=["a", "A", "a."])
+def test_any_class_gets_its_own_folder_inside_which_suits_windows(
+    model, folders, tmp_path_factory, names
+):
+    renamed, out = deepcopy(model), tmp_path_factory.mktemp("sorted").resolve()
+    renamed.classes = names
+    table = renamed.predict(sorted(folders[1].rglob("*.png"))[:3], sort=out)
+    places = [Path(file).resolve().parent for file in table["copy"]]
+    assert {place.parent for place in places} == {out}
+    assert len({place.name.casefold() for place in places} - {"review"}) == 3
+    for name in (place.name for place in places):
         assert PureWindowsPath(name).parts == (name,) and name[-1] not in ". "
-        assert (
-            name.partition(".")[0].lower() not in ("nul", "com1") and len(os.fsencode(name)) < 200
-        )
+        assert name.partition(".")[0].lower() not in ("con", "nul", "com1")
+        assert len(os.fsencode(name)) < 200
 
 
 def test_what_cannot_be_sorted_is_refused_before_anything_is_written(model, new, tmp_path):

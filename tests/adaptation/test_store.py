@@ -1,6 +1,7 @@
 """No round loses a label."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -171,15 +172,15 @@ def test_a_file_that_cannot_be_replaced_leaves_the_old_result_whole(home, name, 
             file.name: file.read_bytes() for file in home.out.iterdir() if file.name not in kept
         }
 
-    def replace(self, target):
-        if target == home.out / name:
+    def replace(source, target):
+        if Path(target) == home.out / name:
             raise PermissionError(13, "Permission denied")
-        return plain(self, target)
+        return plain(source, target)
 
-    before, plain = files(), Path.replace
+    before, plain = files(), os.replace
     (home.out / ".partial-7ffffff0-0123abcd-predictions.csv").write_text("of a killed run")
     with monkeypatch.context() as patch, pytest.raises(farfield.FarfieldError, match="close it"):
-        patch.setattr(Path, "replace", replace)
+        patch.setattr(os, "replace", replace)
         home.round(home.labels([6]))
     assert files() == before and home.round() == 7
 

@@ -15,11 +15,7 @@ from PIL import Image
 
 import farfield
 from farfield.cli import main
-from farfield.models.features import FeatureModel
-from farfield.networks.classifiers import Classifier
-from farfield.networks.devices import as_input
-from farfield.networks.encoders import Architecture, Encoder
-from tests.support import ROOT, noise_images, seeded
+from tests.support import ROOT, noise_images, save_as_timm, seeded
 
 pytestmark = pytest.mark.slow  # It starts other processes.
 RELEASED = ROOT / "tests/released/8f0728e"
@@ -30,40 +26,48 @@ def as_table(text):
     return pd.read_csv(io.StringIO(text))
 
 
-def mobilenet(name):
-    """A model on timm's own network, whose batch norms have seen some images."""
+def mobilenet(name, folder):
+    """timm's own network, whose batch norms have seen some images, and a model on it."""
     with seeded(name):
-        encoder = Encoder(Architecture("timm", name, 64), timm.create_model(name, num_classes=0))
-        network = Classifier(encoder, encoder.width, 2)
-        for layer in encoder.modules():
+        network = timm.create_model(name, num_classes=0)
+        for layer in network.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1.0
                 torch.nn.init.uniform_(layer.weight, 0.5, 1.5)
                 torch.nn.init.normal_(layer.bias, 0, 0.2)
+    images = noise_images(8, size=64)
     with torch.no_grad():
-        network(as_input(torch.tensor(noise_images(8, size=64))))
-    return FeatureModel.of_network(network.eval(), ["a", "b"], {})
+        network(normalised(images))
+    save_as_timm(network, folder, 64)
+    source = images[:4], ["a", "b"] * 2
+    return network.eval(), farfield.adapt(source, images[4:], None, "source_only", folder).model
+
+
+def normalised(images):
+    mean, deviation = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+    return torch.tensor((images / 255 - mean) / deviation).float().permute(0, 3, 1, 2)
 
 
 @pytest.mark.parametrize("name", ["mobilenetv3_large_100", "mobilenetv3_small_100"])
 def test_a_stored_mobilenet_gives_the_features_of_timm(name, tmp_path):
-    (model := mobilenet(name)).save(tmp_path / "first")
+    network, model = mobilenet(name, tmp_path / "timm")
+    model.save(tmp_path / "first")
     loaded, images = farfield.load(tmp_path / "first"), noise_images(3, seed=1, size=64)
     with torch.no_grad():
-        batch = as_input(torch.tensor(images))
-        expected = model.encoder(batch)
-        assert expected.std(0).mean() > 0.01
-        assert torch.allclose(loaded.encoder.eval()(batch), expected, atol=1e-4)
-        scores = model.head(expected).softmax(1)
-    for each in (model, loaded):
-        assert np.allclose(each.predict(images).filter(like="score_"), scores, atol=1e-4)
+        expected = network(normalised(images)).numpy()
+    assert expected.std(0).mean() > 0.01
+    assert np.allclose(farfield.embed(images, str(tmp_path / "first")), expected, atol=1e-4)
+    scores = model.predict(expected).filter(like="score_")
+    for each in (model, loaded):  # A logarithm shows a fault also in a score that is near 0.
+        found = each.predict(images).filter(like="score_")
+        assert np.allclose(np.log(found), np.log(scores), atol=1e-3)
     assert np.allclose(*(each.explain(images[0]) for each in (model, loaded)), atol=1e-4)
     loaded.save(tmp_path / "second")
     assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 
 
 def test_the_command_answers_each_line_at_once_starts_lightly_and_ends_with_its_reader(tmp_path):
-    mobilenet("mobilenetv3_small_100").save(tmp_path / "model")
+    mobilenet("mobilenetv3_small_100", tmp_path / "timm")[1].save(tmp_path / "model")
     command = [sys.executable, "-X", "importtime", "-m", "farfield", "predict", tmp_path / "model"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0, "cwd": ROOT}
     with (
@@ -87,18 +91,18 @@ def test_the_command_answers_each_line_at_once_starts_lightly_and_ends_with_its_
     }
 
 
-def test_rows_are_printed_before_later_files_are_read(monkeypatch, capsys):
-    expected, printed, answers = farfield.load(MODEL).predict(FILES), [], FeatureModel.columns
+def test_rows_are_printed_before_later_files_are_read(monkeypatch):
+    expected, lines, opening = farfield.load(MODEL).predict(FILES), [], Image.open
 
-    def noting(self, views):
-        printed.append(capsys.readouterr().out)
-        return answers(self, views)
+    def noting(*arguments, **options):
+        lines.append(printed.getvalue().count("\n"))
+        return opening(*arguments, **options)
 
-    monkeypatch.setattr(FeatureModel, "columns", noting)
+    monkeypatch.setattr(sys, "stdout", printed := io.StringIO())
+    monkeypatch.setattr(Image, "open", noting)
     main(["predict", MODEL, *map(str, FILES)])
-    assert [text.count("\n") for text in printed] == [0, 2, 2, 4, 8]
-    found = as_table("".join(printed) + capsys.readouterr().out)
-    pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+    assert sorted(set(lines)) == [0, 2, 4, 8, 16]
+    pd.testing.assert_frame_equal(as_table(printed.getvalue()), expected, atol=1e-5)
 
 
 def test_a_bad_line_gets_an_empty_row_and_the_others_are_answered_and_sorted(

@@ -5,29 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import farfield
-from farfield.shallow.design import most_informative
-from tests.support import SEEDS, shifted_clusters
-
-
-@settings(max_examples=20)
-@given(SEEDS, st.integers(1, 12), st.integers(0, 4))
-def test_each_pick_lowers_the_weighted_variance_most(seed, count, labeled):
-    rng = np.random.default_rng(seed)
-    points, weights = rng.normal(size=(count + labeled, 5)), rng.random(count)
-    kernel, known = points @ points.T, list(range(count, count + labeled))
-
-    def variance(rows):
-        covariance = np.linalg.inv(np.eye(5) + points[rows].T @ points[rows] / 0.2)
-        return weights @ np.diag(points[:count] @ covariance @ points[:count].T)
-
-    for pick in most_informative(kernel, weights, 0.2, count):
-        left = {each: variance([*known, each]) for each in range(count) if each not in known}
-        assert left[pick] == pytest.approx(min(left.values()))
-        known.append(pick)
+from tests.support import shifted_clusters
 
 
 @pytest.mark.parametrize("seed", range(3))

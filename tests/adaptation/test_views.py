@@ -2,43 +2,23 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-import torch
 import transformers
 from PIL import Image
 from safetensors import safe_open
 
 import farfield
 from farfield.cli import main
-from farfield.datasets.inputs import open_inputs
-from farfield.features import choosing
-from farfield.features.names import in_words
-from farfield.networks import inference, kept_features
-from farfield.networks.devices import CPU
-from farfield.networks.embedding import run_network
+from tests import seams
 from tests.adaptation.conftest import CLASSES
 from tests.support import ROOT, noise_images
 
 pytestmark = pytest.mark.slow  # It fits many whole models of images.
-
-
-def test_the_layers_views_are_the_statistics_of_transformers_tokens(backbones):
-    featurizer = choosing.featurizer_for(open_inputs(noise_images(3)), "images", None, True)
-    views, encoder = featurizer.views(list(images := noise_images(3)), CPU)[0], featurizer.encoder
-    inputs = (torch.tensor(images).permute(0, 3, 1, 2) / 255 - encoder.mean) / encoder.std
-    with torch.no_grad():
-        streams = encoder.backbone.eval()(inputs, output_hidden_states=True).hidden_states
-        patches = encoder.backbone.layernorm(streams[1])[:, 1:].numpy()
-    assert len(views) == 17 and np.allclose(views["features"], farfield.embed(images), atol=1e-5)
-    assert np.allclose(views["patch deviation at 25%"], patches.std(1), atol=1e-5)
-    assert np.allclose(views["patch maximum at 25%"], patches.max(1), atol=1e-5)
-    for network in (featurizer._first, featurizer.second):
-        lean = inference.LeanVit(network.eval(), torch.float32)
-        assert np.allclose(run_network(lean, images), run_network(network, images), atol=1e-4)
 
 
 def test_the_default_model_is_saved_without_text_and_answers_files_features_and_onnx(
@@ -84,37 +64,30 @@ def test_descriptions_stand_in_for_names_and_each_text_is_read_once(
     described = farfield.adapt(None, folders[1], classes={"a": "b", "b": "a"}).predictions
     assert np.allclose(plain["score_a"], described["score_b"], atol=1e-3)
     assert not np.allclose(plain["score_a"], described["score_a"], atol=0.1)
+    named, in_words = (
+        farfield.adapt(None, folders[1], classes={"OxideScale_2": text, "b": ""}).predictions
+        for text in ("", "oxide scale 2")
+    )
+    assert named.equals(in_words)
     monkeypatch.delattr(transformers.SiglipTextModel, "forward")
     assert farfield.adapt(None, folders[1], classes="a,b").predictions.equals(plain)
-    assert in_words("OxideScale_2") == "oxide scale 2"
 
 
-def test_without_siglip_it_stops_and_names_the_fast_backbone(backbones, folders, monkeypatch):
-    with monkeypatch.context() as broken:
-        broken.setattr("farfield.features.names.TextSide.vectors", no_text_side)
-        with pytest.raises(farfield.FarfieldError, match="no text side.*--backbone fast"):
+def test_without_siglip_it_stops_and_names_the_fast_backbone(
+    backbones, tiny_models, folders, tmp_path, monkeypatch
+):
+    broken = shutil.copytree(tiny_models / "siglip", tmp_path / "broken")
+    (broken / "tokenizer.json").write_text("{")
+    for second in (broken, tmp_path / "missing/model"):
+        seams.use_default_backbones(monkeypatch, second=second)
+        with pytest.raises(farfield.FarfieldError, match=f"SigLIP.*{second.name}.*--backbone fast"):
             farfield.adapt(*folders)
-    monkeypatch.setattr(choosing, "SECOND_BACKBONE", str(folders[0] / "missing/model"))
-    with pytest.raises(farfield.FarfieldError, match="SigLIP.*--backbone fast"):
-        farfield.adapt(*folders)
     assert "class names" not in farfield.adapt(*folders, backbone="fast").summary[0]
 
 
-def no_text_side(*_):
-    raise farfield.FarfieldError("there is no text side")
-
-
 def test_a_long_wait_is_announced_with_what_is_faster(backbones, monkeypatch, caplog):
-    clock = iter(range(1, 10**6, 30))
-    monkeypatch.setattr(
-        kept_features, "time", type("Clock", (), {"monotonic": lambda: next(clock)})
-    )
-    monkeypatch.setattr(kept_features, "core_count", lambda: 1)
-    reader = kept_features.picture_reader
-    monkeypatch.setattr(
-        "farfield.features.images.picture_reader",
-        lambda *a: type(r := reader(*a))(r.load, r.code, 2),
-    )
+    seams.slow_down_embedding(monkeypatch, 30)
+    seams.embed_images_in_chunks(monkeypatch, 2)
     farfield.adapt((noise_images(10, 5), ["a", "b"] * 5), noise_images(10, 6))
     # Each pass has 10 chunks of half a minute, and the two tiny backbones are about as large.
     (minutes,) = re.findall(r"about ([\d.]+) min for 20 new files.*--backbone fast", caplog.text)

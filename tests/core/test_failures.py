@@ -8,13 +8,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import farfield
 from farfield.cli import main
-from farfield.core import storage
 from farfield.core.files import atomic_folder, write_array
-from farfield.models.features import FeatureModel
+from tests import seams
 from tests.support import ROOT, write_images
 
 RELEASE = ROOT / "tests/released/1f826b1"
@@ -36,10 +34,6 @@ def files_of_at_most(size):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
-
-
-def exhausted(*arguments):
-    raise MemoryError
 
 
 @on_linux
@@ -75,16 +69,16 @@ def test_a_full_standard_output_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "words"),
+    ("when", "words"),
     [
-        (storage, "load_file", "not enough memory for .*clda.safetensors: close other"),
-        (FeatureModel, "unpack", "not enough memory for .*clda.safetensors: close other"),
-        (FeatureModel, "columns", "not enough memory for .*images: give fewer files"),
-        (Image.Image, "resize", "ant.png: too large for the free memory: shrink it"),
+        ("reading a model", "not enough memory for .*clda.safetensors: close other"),
+        ("building a model", "not enough memory for .*clda.safetensors: close other"),
+        ("answering", "not enough memory for .*images: give fewer files"),
+        ("resizing", "ant.png: too large for the free memory: shrink it"),
     ],
 )
-def test_too_little_memory_names_the_file_and_the_remedy(monkeypatch, tmp_path, owner, name, words):
+def test_too_little_memory_names_the_file_and_the_remedy(monkeypatch, tmp_path, when, words):
     monkeypatch.setenv("FARFIELD_CACHE", str(tmp_path))
-    monkeypatch.setattr(owner, name, exhausted)
+    seams.run_out_of_memory(monkeypatch, when)
     with pytest.raises(SystemExit, match=words):
         main(PREDICT)

@@ -1,9 +1,14 @@
-"""What a user's own backbone and method are given, which shows how Farfield read the files."""
+"""How Farfield read the files: what a user's backbone and method get, and what a project lists."""
+
+from contextlib import chdir
 
 import numpy as np
 import torch
+import yaml
 
 import farfield
+from tests import seams
+from tests.tables import read_table
 
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
@@ -47,3 +52,11 @@ def labeled_files(root, source=None, target=None, **options):
     assert np.allclose(cosines.max(1), 1)
     names = [files[place].relative_to(root).as_posix() for place in cosines.argmax(1)]
     return sorted(zip(names, (data.classes[label] for label in data.labels[known]), strict=True))
+
+
+def listing_of(images, project):
+    """What the stage list_images finds, in a project whose params name only the images."""
+    (project / "params.yaml").write_text(yaml.safe_dump({"images": str(images)}))
+    with chdir(project):
+        seams.run_stage("list_images")
+    return read_table(project / "data/images/listing.csv")

@@ -8,7 +8,6 @@ from scipy.special import log_softmax, softmax
 
 import farfield
 from farfield import FarfieldError
-from farfield.datasets.feature_files import read_features
 from tests.support import noise_images
 
 RNG = np.random.default_rng(0)
@@ -84,7 +83,7 @@ def test_a_teachers_rows_are_matched_by_any_column_of_the_files_names(tmp_path, 
     )
 
 
-def test_ids_and_sizes_beside_numbered_features_are_no_features(tmp_path, caplog):
+def test_ids_and_sizes_beside_numbered_features_are_no_features(caplog):
     frame, classes = pd.DataFrame(FEATURES).add_prefix("f"), SCORES.idxmax(axis=1)
     plain = farfield.adapt((frame, classes), frame + 0.1)
     target = (frame + 0.1).assign(**DETAILS)
@@ -92,17 +91,6 @@ def test_ids_and_sizes_beside_numbered_features_are_no_features(tmp_path, caplog
     pd.testing.assert_frame_equal(found.predictions, plain.predictions)
     assert found.model.predict(target)["class"].equals(plain.predictions["class"])
     assert "no features: entropy, fold, height" in caplog.text
-    for domain in "ab":
-        table = frame.assign(**DETAILS, **{"class": classes})
-        table.to_csv(tmp_path / f"{domain}.csv", index=False)
-    assert np.allclose(read_features(tmp_path)[1][:30], FEATURES)
-
-
-def test_a_width_among_measurements_is_a_feature(tmp_path):
-    table = pd.DataFrame(FEATURES, columns=["width", "height", "area", "mass"])
-    for domain in "ab":
-        table.assign(fold=1, label="x").to_csv(tmp_path / f"{domain}.csv", index=False)
-    assert np.allclose(read_features(tmp_path)[1][:30], FEATURES)
 
 
 def test_probabilities_and_logits_teach_differently():

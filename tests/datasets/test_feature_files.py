@@ -6,6 +6,7 @@ from scipy.io import savemat
 from farfield import FarfieldError
 from farfield.datasets.feature_files import published_splits, read_features, scale_features
 from farfield.datasets.roles import Split
+from tests.datasets.test_columns import DETAILS, FEATURES
 
 VALUES, LABELS = np.arange(12.0).reshape(4, 3) + 0.5, np.array([1, 2, 1, 2])
 
@@ -80,3 +81,18 @@ def test_ambiguous_features_name_the_cause(tmp_path, write, message):
     write(tmp_path)
     with pytest.raises(FarfieldError, match=message):
         read_features(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame(FEATURES).add_prefix("f").assign(**DETAILS, **{"class": "x"}),
+        pd.DataFrame(FEATURES, columns=["width", "height", "area", "mass"]).assign(
+            fold=1, label="x"
+        ),
+    ],
+)
+def test_a_width_is_a_feature_among_measurements_but_not_beside_numbered_ones(tmp_path, table):
+    for domain in "ab":
+        table.to_csv(tmp_path / f"{domain}.csv", index=False)
+    assert np.allclose(read_features(tmp_path)[1][:30], FEATURES)

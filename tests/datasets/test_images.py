@@ -5,11 +5,11 @@ import pytest
 from PIL import Image
 
 from farfield import FarfieldError
-from farfield.datasets import raster
-from farfield.datasets.images import decode_to_file
-from farfield.datasets.manifest import set_aside
-from tests.datasets.seeing import pixels_of
-from tests.support import manifest_of, noise_images
+from tests import seams
+from tests.commands import change
+from tests.datasets.seeing import listing_of, pixels_of
+from tests.support import noise_images
+from tests.tables import read_table
 
 PICTURE = np.zeros((16, 16), np.uint8)
 PICTURE[:8, :8], PICTURE[8:] = 255, 102
@@ -54,33 +54,34 @@ def test_broken_exif_does_not_spoil_the_image(tmp_path):
 
 
 def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(raster, "MAX_PIXELS", 100)
+    seams.lower_limit(monkeypatch, "pixels", 100)
     Image.fromarray(PICTURE + 1).save(tmp_path / "a.png")  # No other test has cached this one.
     with pytest.raises(FarfieldError, match="limit of 100 pixels"):
         pixels_of([tmp_path / "a.png"])
 
 
-def test_decoding_keeps_the_order_and_names_each_bad_file(tmp_path):
-    pixels, paths = noise_images(600), [tmp_path / f"{n}.png" for n in range(600)]
+def test_decoding_names_each_bad_file_and_with_skipping_keeps_the_order(tmp_path, monkeypatch):
+    (folder := tmp_path / "photos/day/cat").mkdir(parents=True)
+    pixels, paths = noise_images(600), [folder / f"{n:03}.png" for n in range(600)]
     for image, path in zip(pixels, paths, strict=True):
         Image.fromarray(image).save(path)
     paths[3].write_bytes(paths[3].read_bytes()[:200])
     paths[20].write_text("<html>")
+    (tmp_path / "photos/night").mkdir()
+    Image.fromarray(pixels[-1]).save(tmp_path / "photos/night/last.png")
+    listing_of("photos", tmp_path)
     paths[550].unlink()
-    causes = decode_to_file(paths, 16, tmp_path / "all.npy")
-    assert "truncated" in causes[paths[3]] and "not an image" in causes[paths[20]]
-    assert "No such file" in causes[paths[550]]
-    assert np.array_equal(np.load(tmp_path / "all.npy"), np.delete(pixels, [3, 20, 550], 0))
-
-
-def test_unreadable_files_stop_the_run_unless_skipping_is_on():
-    manifest, causes = manifest_of(), {"a/w/0.png": "truncated", "b/x/1.png": "empty"}
-    with pytest.raises(
-        FarfieldError, match=r"(?s)skip_unreadable.*a/w/0.png: truncated.*b/x/1.png"
-    ):
-        set_aside(manifest, causes, skip=False)
-    readable, lost = set_aside(manifest, causes, skip=True)
-    assert (len(readable), len(lost)) == (len(manifest) - 2, 2)
+    change(tmp_path, recipes={"quick": {"image_size": 16}}, compute={"workers": 1})
+    monkeypatch.chdir(tmp_path)
+    causes = "003.png: [^\n]*truncated.*020.png: not an image.*550.png: No such file"
+    with pytest.raises(FarfieldError, match=f"(?s)3 of 601 files.*skip_unreadable.*{causes}"):
+        seams.run_stage("decode_images")
+    change(tmp_path, skip_unreadable=True)
+    seams.run_stage("decode_images")
+    expected = np.r_[np.delete(pixels, [3, 20, 550], 0), pixels[-1:]]
+    assert np.array_equal(np.load("data/images/pixels.npy"), expected)
+    counts = (len(read_table(f"data/images/{name}.csv")) for name in ("manifest", "unreadable"))
+    assert list(counts) == [598, 3]
 
 
 SHARES = PICTURE / 255

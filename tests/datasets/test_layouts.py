@@ -11,9 +11,8 @@ from PIL import Image
 
 import farfield
 from farfield import FarfieldError
-from farfield.datasets import class_names, listings
-from farfield.datasets.sources import open_source
-from tests.datasets.seeing import labeled_files
+from tests import seams
+from tests.datasets.seeing import labeled_files, listing_of
 from tests.support import stripes
 
 MASK = "(a mask)"
@@ -54,12 +53,12 @@ def classes_in(root, **options):
     ],
     ids=lambda more: next(iter(more)),
 )
-def test_what_lies_beside_the_class_folders(tmp_path, more):
+def test_what_lies_beside_the_class_folders(tmp_path, tmp_path_factory, more):
     root = write(tmp_path / "set", PETS | more)
     expected = {path: name for path, name in (PETS | more).items() if name not in (None, MASK)}
     assert classes_in(root) == expected
     write(tmp_path / "other", PETS)
-    table = open_source(str(tmp_path), "images", tmp_path, tmp_path).manifest()
+    table = listing_of(tmp_path, tmp_path_factory.mktemp("project"))
     assert set(table["class"]) - {""} == set(expected.values())
 
 
@@ -157,7 +156,7 @@ def test_folders_past_the_limit_of_depth_are_refused(tmp_path, deep):
             farfield.adapt(given, given, backbone="hog")
     for given in (deep, tmp_path / "a.txt"):
         with pytest.raises(FarfieldError, match="limit of 100 folders"):
-            open_source(str(given), "images", tmp_path, tmp_path)
+            listing_of(given, tmp_path)
 
 
 def test_a_long_table_is_refused_for_its_length_or_its_absent_files(tmp_path, monkeypatch):
@@ -165,11 +164,11 @@ def test_a_long_table_is_refused_for_its_length_or_its_absent_files(tmp_path, mo
     table.to_csv(tmp_path / "t.csv", index=False)
     with pytest.raises(FarfieldError, match=r"files do not exist, such as .*0\.png"):
         farfield.embed(tmp_path / "t.csv", "hog")
-    monkeypatch.setattr(class_names, "MAX_CLASSES", 1000)
+    seams.lower_limit(monkeypatch, "classes", 1000)
     table.assign(**{"class": table["path"]}).to_csv(tmp_path / "ids.csv")
     with pytest.raises(FarfieldError, match="limit of 1,000 classes"):
         farfield.embed(tmp_path / "ids.csv", "hog")
-    monkeypatch.setattr(listings, "MAX_ROWS", 1000)
+    seams.lower_limit(monkeypatch, "rows", 1000)
     with pytest.raises(FarfieldError, match="limit of 1,000 rows"):
         farfield.embed(tmp_path / "t.csv", "hog")
 

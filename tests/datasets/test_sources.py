@@ -9,8 +9,8 @@ from itertools import product
 import pytest
 
 from farfield import FarfieldError
-from farfield.datasets import archives
-from farfield.datasets.sources import open_source
+from tests import seams
+from tests.datasets.seeing import listing_of
 from tests.support import needs_links
 
 CLEAN = [
@@ -28,7 +28,8 @@ def touch(root, *names):
 
 
 def listed(path, columns=("path", "domain", "class")):
-    manifest = open_source(str(path), "images", path.parent, path.parent / ".cache").manifest()
+    (project := path.parent / ".project").mkdir(exist_ok=True)
+    manifest = listing_of(path, project)
     return list(manifest[list(columns)].itertuples(index=False, name=None))
 
 
@@ -83,7 +84,7 @@ def test_a_link_in_an_archive_leads_nowhere(tmp_path):
 
 
 def test_an_archive_past_the_limit_is_refused(tmp_path, folder, monkeypatch):
-    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 20)
+    seams.lower_limit(monkeypatch, "unpacked bytes", 20)
     with pytest.raises(FarfieldError, match="more than the limit"):
         listed(tmp_path / shutil.make_archive(tmp_path / "packed", "zip", folder))
 
@@ -128,14 +129,12 @@ def test_list_labels_may_start_at_0_or_1(folder, first):
 
 def test_an_unknown_name_lists_the_known_ones(tmp_path):
     with pytest.raises(FarfieldError, match="digits, pacs"):
-        open_source("pax", "images", tmp_path, tmp_path)
+        listing_of("pax", tmp_path)
 
 
-def test_the_official_pacs_lists(real_data):
-    source = open_source(
-        str(real_data / "lists/photo_test_kfold.txt"), "images", real_data, real_data
-    )
-    assert len(source.entries) == 1670 and len({name for _, _, name in source.entries}) == 7
+def test_the_official_pacs_lists(real_data, tmp_path):
+    listing = listing_of(real_data / "lists/photo_test_kfold.txt", tmp_path)
+    assert len(listing) == 1670 and listing["class"].nunique() == 7
 
 
 def tree_of(pattern, domains=("street", "studio")):
@@ -210,7 +209,7 @@ def test_a_zip_from_windows(tmp_path):
 def test_a_damaged_unpacked_copy_is_made_again(tmp_path, folder):
     archive = tmp_path / shutil.make_archive(tmp_path / "packed", "zip", folder)
     before = listed(archive, ("path", "sha256"))
-    next((tmp_path / ".cache").rglob("1.png")).write_text("")
+    next((tmp_path / ".project").rglob("1.png")).write_text("")
     assert listed(archive, ("path", "sha256")) == before
 
 

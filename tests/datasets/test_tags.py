@@ -2,39 +2,76 @@
 
 import json
 import shutil
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
+import farfield
 from farfield import FarfieldError
-from farfield.adaptation.config import AdaptConfig
-from farfield.adaptation.domains import Domains
-from farfield.datasets.tag_cells import split_cells
-from pipeline.users_files import digest_of_domain
+from tests import seams
 from tests.support import noise_images
 
 FILES = ["a.png", "b.png", "c.png", "d.png"]
 EXPECTED = ["cat;dog", "dog", "none", "bird;cat"]
 LISTS = [["cat", "dog"], ["dog"], [], ["cat", "bird"]]
-FEATURES = np.eye(4)
+PIXELS = noise_images(4)
 
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "images").mkdir()
-    for name, pixels in zip(FILES, noise_images(4), strict=True):
+    for name, pixels in zip(FILES, PIXELS, strict=True):
         for folder in (tmp_path, tmp_path / "images"):
             Image.fromarray(np.asarray(pixels)).save(folder / name)
     return tmp_path
 
 
-def opened(source, target="images", **settings):
-    return Domains.open(AdaptConfig(source, target, **settings))
+def model_of(source, target="images", **settings):
+    return farfield.adapt(source, target, backbone="hog", **settings).model
+
+
+def scores_of(model):
+    return model.predict(PIXELS).filter(like="score_").to_numpy()
+
+
+@cache
+def scores_from(answers, in_target):
+    """Those of a model that is given, for the first images, a 1, 0 or None for each tag."""
+    table = pd.DataFrame(answers, dtype=float).rename(columns="abcdefg".__getitem__)
+    if in_target:
+        return scores_of(model_of(None, PIXELS, labels=table.reset_index(names="row")))
+    known = table.notna().any(axis=1)
+    return scores_of(model_of((PIXELS[table.index[known]], table[known]), PIXELS))
+
+
+def has_learned(model, labels, asked=None, in_target=False):
+    """Whether it is the model that these tags of FILES give. None stands for no label."""
+    names = [name.lower() for name in model.classes]
+
+    def answer(label, known):
+        present, known = label and label.split(";"), known.split(";") if known else names
+        return tuple(name in present if label and name in known else None for name in names)
+
+    given = {tag for label in labels if label for tag in label.split(";")} - {"none"}
+    answers = tuple(map(answer, labels, asked or [""] * len(labels)))
+    expected = scores_from(answers, in_target)
+    return given <= set(names) and np.allclose(scores_of(model), expected, atol=1e-4)
+
+
+def has_tags(model):
+    return "tags" in model.predict(PIXELS)
+
+
+def test_the_scores_show_each_tag_and_whether_it_was_asked(home):
+    """Otherwise the tests below could not tell how a source was read."""
+    model = model_of((FILES, LISTS))
+    assert model.predict(FILES)["tags"].replace("", "none").tolist() == EXPECTED
+    assert has_learned(model, EXPECTED) and not has_learned(model, ["cat", *EXPECTED[1:]])
+    assert not has_learned(model, EXPECTED, ["", "cat;dog", "", ""])
 
 
 def table(home, header, *cells):
@@ -62,18 +99,17 @@ def table(home, header, *cells):
     ],
 )
 def test_each_form_of_a_table_gives_the_same_tags(home, lines):
-    domains = opened(table(home, *lines))
-    assert domains.tags and [name.lower() for name in domains.classes] == ["bird", "cat", "dog"]
-    assert [label.lower() for label in domains.source.classes] == EXPECTED
-    assert {asked.lower() for asked in domains.source.asked} == {"bird;cat;dog"}
+    model = model_of(table(home, *lines))
+    assert [name.lower() for name in model.classes] == ["bird", "cat", "dog"]
+    assert has_learned(model, EXPECTED)
 
 
 def test_several_rows_for_a_file_are_one_sample(home):
     rows = "a.png,traffic light\nb.png,car\na.png,car\na.png,car\nc.png,none"
     (home / "table.csv").write_text(f"path,label\n{rows}")
     with pytest.raises(FarfieldError, match="several labels.*--tags"):
-        opened("table.csv")
-    assert opened("table.csv", tags=True).source.classes == ["car;traffic light", "car", "none"]
+        model_of("table.csv")
+    assert has_learned(model_of("table.csv", tags=True), ["car;traffic light", "car", "none"])
 
 
 @pytest.mark.parametrize(
@@ -91,7 +127,9 @@ def test_several_rows_for_a_file_are_one_sample(home):
     ],
 )
 def test_the_separator_is_decided_for_the_whole_table(home, cells, known, expected):
-    assert opened(table(home, "path,tags", *cells), classes=known).source.classes == expected
+    model = model_of(table(home, "path,tags", *cells), classes=known)
+    assert set(model.classes) == set(";".join(expected).split(";"))
+    assert has_learned(model, expected)
 
 
 @pytest.mark.parametrize(
@@ -109,34 +147,26 @@ def test_the_separator_is_decided_for_the_whole_table(home, cells, known, expect
 )
 def test_what_is_ambiguous_is_refused_with_its_cause(home, lines, message):
     with pytest.raises(FarfieldError, match=message):
-        opened(table(home, *lines))
-
-
-@given(
-    st.lists(st.sets(st.sampled_from(["a", "b c", "d-e", "ö"]), min_size=1), min_size=1),
-    st.sampled_from([";", "; ", "|", ",", ", ", " "]),
-)
-def test_known_tags_come_back_whatever_joins_them(sets, separator):
-    cells = [separator.join(sorted(tags)) for tags in sets]
-    found = split_cells("table", cells, ["a", "b c", "d-e", "ö"])
-    assert [set(found[cell]) for cell in cells] == sets
+        model_of(table(home, *lines))
 
 
 def test_an_empty_cell_is_not_labeled_and_a_blank_beside_zeros_is_not_asked(home, caplog):
-    assert opened(table(home, "path,tags", "cat", "", "none")).source.names == ["a.png", "c.png"]
+    assert has_learned(
+        model_of(table(home, "path,tags", "cat;dog", "", "none")), ["cat;dog", None, "none"]
+    )
     assert "write `none`" in caplog.text
-    domains = opened(table(home, "path,cat,dog,fox", "1,,0", ",,", "0,1,0"))
-    assert domains.classes == ["cat", "dog", "fox"]
-    assert domains.source.classes == ["cat", "dog"]
-    assert domains.source.asked == ["cat;fox", "cat;dog;fox"]
+    model = model_of(table(home, "path,cat,dog,fox", "1,,0", ",,", "0,1,0"))
+    assert model.classes == ["cat", "dog", "fox"]
+    assert has_learned(model, ["cat", None, "dog"], ["cat;fox", "", "cat;dog;fox"])
 
 
 def test_a_table_of_classes_with_other_columns_stays_one(home):
     source = table(home, "path,class,tags,flash", "cat,old;dark,1", "dog,new,0")
-    assert (opened(source).tags, opened(source).classes) == (False, ["cat", "dog"])
-    assert opened(source, tags=True).classes == ["dark", "new", "old"]
+    model = model_of(source)
+    assert not has_tags(model) and model.classes == ["cat", "dog"]
+    assert model_of(source, tags=True).classes == ["dark", "new", "old"]
     (home / "target.csv").write_text("path,flash\na.png,1\nb.png,0")
-    assert not opened(source, "target.csv").tags
+    assert not has_tags(model_of(source, "target.csv"))
 
 
 def test_each_source_is_asked_for_its_own_tags(home):
@@ -145,16 +175,15 @@ def test_each_source_is_asked_for_its_own_tags(home):
         for name in files:
             shutil.copy(name, home / "sorted" / folder)
     (home / "table.csv").write_text("path,tags\nd.png,cat;dog")
-    domains = opened(["sorted", "table.csv"], classes=["owl"])
-    assert domains.classes == ["Cat", "dog", "fox", "owl"]
-    assert domains.source.classes == ["Cat", "Cat;fox", "fox", "Cat;dog"]
-    assert domains.source.asked == [*["Cat;fox"] * 3, "Cat;dog"]
+    model = model_of(["sorted", "table.csv"], classes=["owl"])
+    assert model.classes == ["Cat", "dog", "fox", "owl"]
+    assert has_learned(model, ["cat", "cat;fox", "fox", "cat;dog"], [*["cat;fox"] * 3, "cat;dog"])
 
 
 def test_a_targets_table_holds_labels(home):
-    domains = opened(None, table(home, "path,tags", "cat;dog", "", "none"))
-    assert (domains.tags, domains.classes) == (True, ["cat", "dog"])
-    assert domains.target.classes == ["cat;dog", "", "none"]
+    model = model_of(None, table(home, "path,tags", "cat;dog", "", "none", "dog"))
+    assert model.classes == ["cat", "dog"]
+    assert has_learned(model, ["cat;dog", None, "none", "dog"], in_target=True)
 
 
 @pytest.mark.parametrize(
@@ -169,14 +198,13 @@ def test_a_targets_table_holds_labels(home):
     ],
 )
 def test_lists_and_matrices_in_python(labels):
-    domains = opened((FEATURES, labels), FEATURES, classes=["cat", "dog", "bird"])
-    assert domains.tags and domains.source.classes == EXPECTED
+    assert has_learned(model_of((PIXELS, labels), PIXELS, classes=["cat", "dog", "bird"]), EXPECTED)
 
 
 def test_a_data_frame_of_lists_and_none(home):
-    domains = opened(pd.DataFrame({"path": FILES, "tags": [*LISTS[:3], None]}))
-    assert domains.source.classes == EXPECTED[:3]
-    assert not opened((FEATURES, [["a"], ["b"], ["a"], ["b"]]), FEATURES).tags
+    model = model_of(pd.DataFrame({"path": FILES, "tags": [*LISTS[:3], None]}))
+    assert has_learned(model, EXPECTED[:3])
+    assert not has_tags(model_of((PIXELS, [["a"], ["b"], ["a"], ["b"]])))
 
 
 def exports(home):
@@ -241,41 +269,46 @@ def test_a_labeling_programs_export(home, name):
     exports(home)
     for file in FILES:
         (home / file).unlink()
-    domains = opened(name)
-    assert domains.tags and domains.source.classes == EXPECTED
-    assert domains.classes == ["bird", "cat", "dog", *["fox"] * (name in WITH_CATEGORIES)]
-    assert [file.name for file in domains.source.items if file.is_file()] == FILES
+    model = model_of(name)
+    assert model.classes == ["bird", "cat", "dog", *["fox"] * (name in WITH_CATEGORIES)]
+    assert has_learned(model, EXPECTED)
 
 
 def test_label_studios_single_choices_are_classes(home):
     tasks = [{"image": "a.png", "choice": "cat"}, {"image": "b.png", "choice": "dog"}]
     (home / "export.json").write_text(json.dumps(tasks))
-    domains = opened("export.json")
-    assert (domains.tags, domains.source.classes) == (False, ["cat", "dog"])
+    assert model_of("export.json").predict(FILES[:2])["class"].tolist() == ["cat", "dog"]
 
 
 @pytest.mark.parametrize("text", ["{", "3", '{"images": []}', '[{"data": {"text": "a"}}]'])
 def test_a_json_file_that_is_no_export_is_named(home, text):
     (home / "other.json").write_text(text)
     with pytest.raises(FarfieldError, match="other.json can't be read as an export"):
-        opened("other.json")
+        model_of("other.json")
 
 
 def test_a_yolo_class_without_a_name_is_named(home):
     exports(home)
     (home / "yolo/labels/train/b.txt").write_text("7 0.5 0.5 0.1 0.1")
     with pytest.raises(FarfieldError, match="b.txt, line 1: '7' is not the number of a class"):
-        opened("yolo")
+        model_of("yolo")
 
 
-@pytest.mark.parametrize(
-    ("name", "file"), [("yolo", "yolo/labels/train/c.txt"), ("table.csv", "table.csv")]
-)
-def test_the_stage_deploy_notices_a_changed_tag(home, name, file):
+@pytest.mark.slow  # The stage imports every method.
+def test_the_stage_deploy_notices_a_changed_tag(home):
+    def stamp():
+        seams.run_stage("check_params")
+        return (home / "data/stamps/deploy.json").read_text()
+
     exports(home)
     (home / "table.csv").write_text("path,class\na.png,cat\na.png,dog\n")
-    before = digest_of_domain("deploy.source", name)
-    assert digest_of_domain("deploy.source", name) == before
-    with (home / file).open("a") as stream:
-        stream.write("0 0.5 0.5 0.1 0.1\n" if name == "yolo" else "b.png,dog\n")
-    assert digest_of_domain("deploy.source", name) != before
+    (home / "params.yaml").write_text("deploy: {source: [yolo, table.csv], target: images}")
+    stamps = [stamp(), stamp()]
+    for file, line in {
+        "yolo/labels/train/c.txt": "0 0.5 0.5 0.1 0.1",
+        "table.csv": "b.png,dog",
+    }.items():
+        with (home / file).open("a") as stream:
+            print(line, file=stream)
+        stamps.append(stamp())
+    assert stamps[0] == stamps[1] != stamps[2] != stamps[3]

@@ -14,7 +14,7 @@ from farfield.datasets.shot_splits import make_shot_split
 from farfield.experiments.few_shot import fit_and_score
 from farfield.features.pixels import Images
 from farfield.networks.encoders import save_encoder
-from farfield.udg import domain_classifier
+from tests import seams
 from tests.support import TINY, manifest_of, stripes
 from tests.training import same_weights, tiny_encoder
 
@@ -47,7 +47,7 @@ def test_a_few_shot_methods_model_has_the_score_in_its_table(name, tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in method_files("udg") if name != "farfield"])
 def test_a_udg_methods_model_has_the_score_in_its_table(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(domain_classifier, "_SCHEDULE", TINY.supervised)
+    seams.shorten_domain_classifier(monkeypatch)
     save_encoder(tmp_path / "backbone", tiny_encoder())
     recipe = TINY.but(backbone=str(tmp_path / "backbone")) if name == "frozen" else TINY
     found = farfield.compare_unseen(IMAGES, CLASSES, DOMAINS, [name], params=UDG, recipe=recipe)
@@ -116,7 +116,7 @@ def test_a_faulty_method_neither_gets_a_score_nor_spoils_the_others(spoil, error
 
 @pytest.mark.parametrize("name", ["moco", "darling", "random", "erm"])
 def test_a_matched_method_has_our_conditions_which_any_method_can_take(name, monkeypatch):
-    monkeypatch.setattr(domain_classifier, "_SCHEDULE", TINY.supervised)
+    seams.shorten_domain_classifier(monkeypatch)
 
     def encoder(method, **conditions):
         params = {"udg": UDG["udg"] | {"conditions": conditions}}

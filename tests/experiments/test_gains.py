@@ -11,10 +11,11 @@ from farfield.core.methods import method_files
 from farfield.datasets.digits import load_mnist
 from farfield.datasets.roles import Labeled
 from farfield.networks.devices import CPU
-from farfield.udg import domain_classifier, negatives
+from farfield.udg import negatives
 from farfield.udg.evaluation import Probing
 from farfield.udg.methods import domain_bridging as bridging
 from farfield.udg.pretrain import Unlabeled
+from tests import seams
 from tests.support import TINY
 
 pytestmark = pytest.mark.slow  # It trains, exports or builds many networks.
@@ -162,7 +163,7 @@ def unseen_accuracy(method, steps=120):
 
 @pytest.mark.parametrize("method", ["moco", "adco", "darling", "farfield"])
 def test_pretraining_gains_by_its_loss(method, monkeypatch):
-    monkeypatch.setattr(domain_classifier, "_SCHEDULE", TINY.supervised)
+    seams.shorten_domain_classifier(monkeypatch)
     ours = method == "farfield"
     bar = unseen_accuracy("random_matched" if ours else "random") + MARGIN
     assert unseen_accuracy(method) > bar

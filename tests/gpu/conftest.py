@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from farfield.features import choosing
-from farfield.networks import attribution, encoders, training
+from tests import seams
 from tests.adaptation.conftest import CLASSES, backbones, tiny_models  # noqa: F401
 from tests.gpu.pretend import AMPERE, pretend_gpu
 from tests.support import seeded, stripes, write_images
-
-MOST_STEPS = 3
 
 
 @pytest.fixture
@@ -20,14 +17,9 @@ def gpu(request, tmp_path, monkeypatch):
     The feature cache starts empty, as on a first run. Tiny backbones take the path of large ones,
     and all training stops after a few steps.
     """
-    run_steps = training._run_steps
-
-    def run_few_steps(task, schedule, name):
-        return run_steps(task, schedule.but(steps=min(schedule.steps, MOST_STEPS)), name)
-
-    monkeypatch.setattr(training, "_run_steps", run_few_steps)
-    monkeypatch.setattr(encoders, "FEWEST_LARGE_WEIGHTS", 0)
-    monkeypatch.setattr(attribution, "MOST_CHEAP_WORK", 0)
+    seams.shorten_all_training(monkeypatch, steps=3)
+    seams.run_backbones_as_large_ones(monkeypatch)
+    seams.map_by_gradients(monkeypatch)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # Starting workers would take most of the time.
     monkeypatch.setenv("FARFIELD_CACHE", str(tmp_path / "cache"))
     with pretend_gpu(getattr(request, "param", AMPERE)) as pretended:
@@ -68,4 +60,4 @@ def tiny_xclip(tiny_models, tmp_path_factory):  # noqa: F811
 
 @pytest.fixture
 def clip_backbone(tiny_xclip, monkeypatch):
-    monkeypatch.setitem(choosing.DEFAULT_BACKBONES, "videos", tiny_xclip)
+    seams.use_default_backbones(monkeypatch, videos=tiny_xclip)

@@ -15,7 +15,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from farfield.networks import devices
+from tests import seams
 
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 AMPERE, TURING = (8, 6), (7, 5)  # These compute in bfloat16, and in float16 with loss scaling.
@@ -206,6 +206,6 @@ def pretend_gpu(capability=AMPERE):
         patch.setattr(threading.Thread, "start", start_with_the_gpu)
         patch.setattr(torch, "compile", lambda function, **options: function)
         patch.setattr(torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
-        patch.setattr(devices, "_best_device", devices._best_device.__wrapped__)
+        seams.choose_the_device_anew(patch)
         with gpu:
             yield gpu

@@ -11,9 +11,8 @@ from torch import nn
 
 import farfield
 from farfield.cli import main
-from farfield.desk.session import Session
-from farfield.labels.label import Change
 from tests.adaptation.conftest import CLASSES
+from tests.adaptation.desks import tab_at_desk
 from tests.adaptation.test_defects import GOOD, NEW, write
 from tests.clips import write_clips
 from tests.gpu.pretend import AMPERE, TURING
@@ -113,9 +112,8 @@ def test_the_commands_for_clips(command, clip_backbone, tmp_path):
 
 def test_the_desk_fits_in_its_thread(command, folders, tmp_path):
     command("adapt", *folders, "--backbone", "hog", "--out", tmp_path / "result")
-    session = Session(tmp_path / "result")
-    session.change([Change(CLASSES[row % 3], row=row, base=()) for row in range(6)])
-    session.finish()
+    with tab_at_desk(tmp_path / "result") as tab:
+        tab.label({row: CLASSES[row % 3] for row in range(6)})
     assert len(pd.read_csv(tmp_path / "result/labels_used.csv")) == 6
 
 

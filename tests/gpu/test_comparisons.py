@@ -1,7 +1,5 @@
 """Every method and every stage on a GPU. The fixture `gpu` fails a test that mixes devices."""
 
-from importlib import import_module
-
 import numpy as np
 import pytest
 import torch
@@ -13,7 +11,7 @@ from farfield.networks import training
 from farfield.networks.encoders import save_encoder
 from farfield.networks.training import Runtime
 from farfield.udg.pretrain import Unlabeled
-from pipeline.params import load_params
+from tests import seams
 from tests.clips import write_clips
 from tests.experiments.test_every_method import CLASSES, DOMAINS, FEW_SHOT, IMAGES, UDG
 from tests.gpu.pretend import AMPERE, GPU, TURING
@@ -59,14 +57,13 @@ def test_training_follows_the_cpu_and_resumes(gpu, optimizer, tmp_path, monkeypa
     assert losses(resumable) == unbroken
 
 
-def run_stages():
+def run_stages(params):
     """All of dvc.yaml in this process. It lists each stage after those that it needs."""
-    params = load_params()
     for name, stage in yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"].items():
         items = stage.get("foreach")
-        items = params.udg.methods if items == "${udg.methods}" else items
+        items = params["udg"]["methods"] if items == "${udg.methods}" else items
         for arguments in [[item] for item in items] if items else [[]]:
-            import_module(f"pipeline.stages.{name}").main(params, *arguments)
+            seams.run_stage(name, *arguments)
 
 
 @pytest.mark.parametrize("recipe", ["quick", "views", "tuned"])
@@ -97,7 +94,7 @@ def test_every_stage(recipe, gpu, tiny_models, tiny_xclip, tmp_path, monkeypatch
     monkeypatch.chdir(project)
     threads = torch.get_num_threads()
     try:
-        run_stages()
+        run_stages(params)
     finally:
         torch.set_num_threads(threads)
     assert (project / "reports/index.html").exists()

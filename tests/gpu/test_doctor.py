@@ -1,17 +1,17 @@
 """`farfield doctor`, and what the owner of a GPU that torch can't use is told."""
 
+import shutil
 import subprocess
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
-from farfield import doctor
+import farfield
 from farfield.cli import main
-from farfield.core.errors import FarfieldError
-from farfield.networks import devices
+from tests import seams
+from tests.support import noise_images
 
 
 def block_of(capsys):
@@ -20,19 +20,27 @@ def block_of(capsys):
     return said.partition("```text\n")[2]
 
 
+def embed_on(device):
+    farfield.embed(noise_images(1), "hog", device=device)
+
+
 @pytest.fixture
 def one_check(monkeypatch):
-    monkeypatch.setattr(doctor, "_checks", lambda: {"sum": lambda _: (np.ones(2), np.ones(2))})
+    seams.give_the_doctor(monkeypatch, {"sum": lambda: (np.ones(2), np.ones(2))})
 
 
 @pytest.fixture
 def unused_gpu(monkeypatch):
     """NVIDIA's driver lists a GPU, and torch sees none."""
     listed = subprocess.CompletedProcess([], 0, b"NVIDIA GeForce RTX 4060\r\n")
-    tools = {"nvidia-smi": "nvidia-smi"}
-    monkeypatch.setattr(devices, "shutil", Mock(which=tools.get))
-    monkeypatch.setattr(devices, "subprocess", Mock(run=lambda *_, **__: listed))
-    monkeypatch.setattr(devices, "_best_device", devices._best_device.__wrapped__)
+    tools, run = {"nvidia-smi": "nvidia-smi"}, subprocess.run
+
+    def run_or_list(command, **options):
+        return listed if command[0] == "nvidia-smi" else run(command, **options)
+
+    monkeypatch.setattr(shutil, "which", lambda name, *_, **__: tools.get(name))
+    monkeypatch.setattr(subprocess, "run", run_or_list)
+    seams.choose_the_device_anew(monkeypatch)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -49,23 +57,21 @@ def test_it_tries_each_experiment_and_default_backbone(gpu, backbones, clip_back
 
 
 def test_it_downloads_nothing_and_tries_stand_ins(monkeypatch, capsys):
-    monkeypatch.setattr(doctor, "is_downloaded", lambda name: False)
-    monkeypatch.setattr(doctor, "fetch_pretrained", None)
-    monkeypatch.setattr(doctor, "_on_both", lambda *_: (np.ones(2), np.ones(2)))
+    seams.leave_the_doctor_no_models(monkeypatch)
     main(["doctor", "--device", "cpu"])
     assert block_of(capsys).count("with random weights): ok, ") == 3
 
 
 def test_a_wrong_result_and_any_error_are_in_the_block_without_the_users_name(monkeypatch, capsys):
-    def failing(runtime):
+    def failing():
         raise OSError(f"no {Path.home() / 'weights'}")
 
     checks = {
-        "wrong": lambda _: (np.ones(2), np.full(2, 2)),
-        "not a number": lambda _: (np.full(2, np.nan), np.ones(2)),
+        "wrong": lambda: (np.ones(2), np.full(2, 2)),
+        "not a number": lambda: (np.full(2, np.nan), np.ones(2)),
         "failing": failing,
     }
-    monkeypatch.setattr(doctor, "_checks", lambda: checks)
+    seams.give_the_doctor(monkeypatch, checks)
     monkeypatch.setattr(Path, "home", lambda: Path("/home/ada"))
     with pytest.raises(SystemExit, match="3 of the checks failed"):
         main(["doctor", "--device", "cpu"])
@@ -80,9 +86,9 @@ def test_the_owner_of_an_unused_gpu_is_told_the_remedy(
     cuda, cause, unused_gpu, one_check, monkeypatch, caplog, capsys
 ):
     monkeypatch.setattr(torch.version, "cuda", cuda)
-    assert devices.choose_device("auto") == devices.CPU
-    with pytest.raises(FarfieldError) as refusal:
-        devices.choose_device("cuda")
+    embed_on("auto")
+    with pytest.raises(farfield.FarfieldError) as refusal:
+        embed_on("cuda")
     messages = [caplog.text, str(refusal.value)]
     for device in ("auto", "cuda"):
         with pytest.raises(SystemExit, match="1 of the checks failed"):
@@ -94,9 +100,10 @@ def test_the_owner_of_an_unused_gpu_is_told_the_remedy(
 
 
 def test_nothing_is_said_to_one_who_chose_the_cpu_or_has_no_gpu(unused_gpu, monkeypatch, caplog):
-    devices.choose_device("cpu")
+    embed_on("cpu")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    devices.choose_device("auto")
+    embed_on("auto")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     unused_gpu.clear()
-    assert devices.choose_device("auto") == devices.CPU and not caplog.text
+    embed_on("auto")
+    assert not caplog.text

@@ -4,46 +4,42 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import farfield
 from farfield import FarfieldError
-from farfield.datasets.inputs import open_inputs
-from farfield.labels.label import Change
-from farfield.labels.matching import Matcher
-from farfield.labels.merging import Labeling
-from farfield.labels.project_table import follow_table, update_table
-from farfield.labels.store import LabelStore
-from farfield.labels.tables import has_tags, read_changes
-from farfield.tasks.single_label import SingleLabel
-from farfield.tasks.tags import Tags
-from tests.datasets.test_tags import EXPECTED, EXPORTS, exports, home  # noqa: F401
+from tests import seams
+from tests.adaptation.desks import tab_at_desk
+from tests.datasets.test_tags import EXPECTED, EXPORTS, exports, has_learned, home, model_of  # noqa: F401
+from tests.tables import read_table
 
 OLD, ALL = "cat;dog", "cat;dog;rust"
 FIRST = "row,tags\n0,cat\n1,none\n"
 
 
-class Store(LabelStore):
-    def __init__(self, folder, task=None, target=None):
-        target = open_inputs(np.eye(5) if target is None else target)
-        super().__init__(folder, Labeling(Matcher(target), task or Tags(), ["cat", "dog"]))
+class Store:
+    """The rounds that are saved in one folder, on five samples."""
+
+    def __init__(self, root):
+        np.save(root / "target.npy", np.eye(5))
+        self.root, self.folder = root, root / "result"
+        self.table = self.folder / "labels_used.csv"
+        self.history = self.folder / "label_history.jsonl"
+
+    def adapt(self, labels=None, **options):
+        options |= {"classes": "cat,dog", "earlier": self.folder}
+        return farfield.adapt(None, self.root / "target.npy", labels, **options)
 
     def give(self, labels=None, **tables):
         for name, text in tables.items():
-            (self.folder / f"{name}.csv").write_text(text)
-        given = [self.folder / f"{name}.csv" for name in tables] or labels
-        # As in a round: the changes get their bases first, and are stored later.
-        based = (state := self.read()).merge(read_changes(given, state))
-        with self.editing() as state:
-            state.merge(based)
-        self.write_tables(self.read(), self.folder)
+            (self.root / f"{name}.csv").write_text(text)
+        self.adapt([self.root / f"{name}.csv" for name in tables] or labels).save(self.folder)
         return self.labels()
 
-    def at_desk(self, row, name, asked, base=None):
-        with self.editing() as state:
-            base = state.base_of(row) if base is None else base
-            own = {"id": f"c{len(state.history.records)}", "source": "desk", "is_new_class": True}
-            state.merge([Change(name, row=row, base=base, asked=asked, is_whole=True, **own)])
-
     def labels(self):
-        return {row: (each.name, each.asked) for row, each in self.read().labels.items()}
+        return {each.row: (each.tags, each.asked) for each in read_table(self.table).itertuples()}
+
+    def conflicts(self):
+        file = self.folder / "label_conflicts.csv"
+        return pd.read_csv(file)[["tags", "stored_tags"]].values.tolist() if file.exists() else []
 
 
 @pytest.fixture
@@ -65,7 +61,6 @@ def store(tmp_path):
     ],
 )
 def test_labels_in_python(tmp_path, labels):
-    assert has_tags(labels)
     assert Store(tmp_path).give(labels) == {0: (OLD, OLD), 1: ("none", OLD)}
 
 
@@ -77,19 +72,17 @@ def test_labels_in_python(tmp_path, labels):
         {0: "a"},
         {0: ["a"]},
         pd.DataFrame({"row": [0], "class": "a", "tags": "b"}),
-        "no.csv",
     ],
 )
-def test_labels_of_classes_have_no_tags(labels):
-    assert not has_tags(labels)
+def test_labels_of_classes_have_no_tags(tmp_path, labels):
+    assert "class" in Store(tmp_path).adapt(labels).predictions
 
 
 @pytest.mark.parametrize("name", EXPORTS)
 def test_an_export_as_labels(home, name):  # noqa: F811
     exports(home)
     target = f"{name.partition('/')[0]}/images" if name[:4] in ("yolo", "dark") else "images"
-    labels = Store(home, target=target).give(name)
-    assert has_tags(name) and [labels[row][0] for row in range(4)] == EXPECTED
+    assert has_learned(model_of(None, target, labels=name), EXPECTED, in_target=True)
 
 
 @pytest.mark.parametrize("table", ["first", "renamed"])
@@ -112,9 +105,9 @@ def test_a_new_tags_column_completes_the_labels_and_no_table_undoes_the_other(st
 
 
 def test_both_tables_at_once_give_what_they_give_in_turn(tmp_path):
-    found = Store(tmp_path).give(first=FIRST, rust="row,rust\n0,1\n")
+    found = (store := Store(tmp_path)).give(first=FIRST, rust="row,rust\n0,1\n")
     assert found == {0: ("cat;rust", ALL), 1: ("none", OLD)}
-    assert not Store(tmp_path).read().conflicts
+    assert not store.conflicts()
 
 
 def test_a_table_can_add_a_later_tag_and_take_it_back(store):
@@ -129,42 +122,43 @@ def test_an_asked_column_says_what_a_row_answers(store):
 
 def test_a_correction_at_the_desk_outlasts_the_table_that_it_corrected(store, caplog):
     store.give(marks="row,rust\n0,1\n")
-    store.at_desk(0, "cat", ALL)
+    with tab_at_desk(store.folder) as tab:
+        tab.label({0: "cat"}, ALL)
     for _ in range(2):
         assert store.give(marks="row,rust,hole\n0,1,1\n")[0] == ("cat;hole", "cat;dog;hole;rust")
     assert "have been corrected" in caplog.text
 
 
 def test_two_people_conflict_only_where_they_disagree(store):
-    base = store.read().base_of(0)
-    store.at_desk(0, "cat;rust", ALL, base)
-    store.at_desk(0, "cat;hole", "cat;dog;hole", base)
+    with tab_at_desk(store.folder) as tab:
+        seen = tab.ask("state")
+        tab.label({0: "cat;rust"}, ALL, seen)
+        tab.label({0: "cat;hole"}, "cat;dog;hole", seen)
+        assert not tab.ask("state")["conflicts"]
+        tab.label({0: "dog"}, ALL, seen)
     assert store.labels()[0] == ("cat;hole;rust", "cat;dog;hole;rust")
-    assert not store.read().conflicts
-    store.at_desk(0, "dog", ALL, base)
-    store.write_tables(store.read(), store.folder)
-    conflicts = pd.read_csv(file := store.folder / "label_conflicts.csv")
-    assert conflicts[["tags", "stored_tags"]].values.tolist() == [["dog;hole", "cat;hole;rust"]]
-    assert store.give(file)[0][0] == "dog;hole" and not store.read().conflicts
+    assert store.conflicts() == [["dog;hole", "cat;hole;rust"]]
+    assert store.give(store.folder / "label_conflicts.csv")[0][0] == "dog;hole"
+    assert not store.conflicts()
 
 
 def test_a_tag_is_renamed_in_labels_and_in_what_they_answer(store):
     store.give(rust="row,rust\n0,1\n1,0\n")
-    with store.editing() as state:
-        state.rename("rust", "brown, flaky")
+    with tab_at_desk(store.folder) as tab:
+        tab.ask("rename", {"from": "rust", "to": "brown, flaky"})
     asked = "brown, flaky;cat;dog"
     expected = {0: ("brown, flaky;cat", asked), 1: ("none", asked)}
     assert store.give(rust="row,rust\n0,1\n1,0\n") == expected
-    assert store.read().added_classes == ["cat", "brown, flaky"]
-    (store.folder / "other").mkdir()
-    assert Store(store.folder / "other").give(store.table) == expected
+    assert store.adapt().model.classes == ["brown, flaky", "cat", "dog"]
+    (store.root / "other").mkdir()
+    assert Store(store.root / "other").give(store.table) == expected
 
 
 def test_an_edit_of_labels_used_counts(store):
     table = pd.read_csv(store.table)
     assert table[["tags", "asked"]].values.tolist() == [["cat", OLD], ["none", OLD]]
     table.assign(tags=["Dog, cat", "none"], asked=[OLD, "dog"]).to_csv(store.table, index=False)
-    assert store.labels() == {0: (OLD, OLD), 1: ("none", "dog")}
+    assert store.give() == {0: (OLD, OLD), 1: ("none", "dog")}
 
 
 def test_a_slip_in_one_tag_is_refused(store):
@@ -174,20 +168,21 @@ def test_a_slip_in_one_tag_is_refused(store):
 
 
 def test_labels_of_one_class_say_nothing_of_later_tags(tmp_path):
-    Store(tmp_path, SingleLabel()).give({0: "cat", 1: "dog"})
-    found = Store(tmp_path).give({2: ["rust"]})
+    (store := Store(tmp_path)).adapt({0: "cat", 1: "dog"}).save(store.folder)
+    store.adapt({2: ["rust"]}, tags=True).save(store.folder)
+    found = store.labels()
     assert found == {0: ("cat", OLD), 1: ("dog", OLD), 2: ("rust", ALL)}
 
 
 @pytest.mark.parametrize("text", [FIRST, "row,cat,dog,note\n0,1,0,odd\n1,0,0,\n"])
-def test_the_projects_table_keeps_what_is_unknown(tmp_path, text):
+def test_the_projects_table_keeps_what_is_unknown(tmp_path, monkeypatch, text):
+    monkeypatch.chdir(tmp_path)
+    anew = Store(tmp_path)
     (file := tmp_path / "labels.csv").write_text(text)
-    with Store(tmp_path).editing() as state:
-        follow_table(file, state)
-        since = len(state.history.records)
-        state.merge([Change("rust", row=2, base=(), asked=ALL, is_new_class=True)])
-        update_table(file, state, since)
+    deploy = "{source: none, target: target.npy, labels: labels.csv, classes: [cat, dog]}"
+    (tmp_path / "params.yaml").write_text(f"deploy: {deploy}\ncompute: {{workers: 1}}")
+    seams.run_stage("deploy")
+    with tab_at_desk("models/deploy") as tab:
+        tab.label({2: "rust"}, ALL)
     assert "class" not in pd.read_csv(file)
-    (tmp_path / "anew").mkdir()
-    expected = {0: ("cat", OLD), 1: ("none", OLD), 2: ("rust", ALL)}
-    assert Store(tmp_path / "anew").give(file) == expected
+    assert anew.give(file) == {0: ("cat", OLD), 1: ("none", OLD), 2: ("rust", ALL)}

@@ -12,13 +12,14 @@ from safetensors.numpy import load_file
 from farfield import FarfieldError
 from farfield.core.linear import unit_length
 from farfield.core.storage import load_arrays, under_prefix
-from farfield.networks import encoders, inference, kept_features, processors
+from farfield.networks import inference, kept_features, processors
 from farfield.networks.backbones import fetch_encoder, fetch_pretrained
 from farfield.networks.devices import CPU, as_input
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import load_encoder, save_encoder
 from farfield.networks.vit import _stepwise_attention as stepwise_attention
 from farfield.video import frames
+from tests import seams
 from tests.clips import swinging, write_clip
 from tests.support import noise_images
 from tests.training import tiny_encoder
@@ -223,7 +224,7 @@ def test_a_clip_backbone_sees_its_frames_in_order_and_is_kept_for_each_clip(tmp_
 @pytest.fixture
 def dinov2(tmp_path, monkeypatch):
     """A tiny one that counts as large, with no scale left at 1 and no bias at 0."""
-    monkeypatch.setattr(encoders, "FEWEST_LARGE_WEIGHTS", 0)
+    seams.run_backbones_as_large_ones(monkeypatch)
     saved_model(tmp_path, "dinov2", VIT | {"num_hidden_layers": 2})
     encoder, generator = fetch_encoder(str(tmp_path), "pretrained", 32), torch.Generator()
     for weights in encoder.parameters():

@@ -8,13 +8,14 @@ from hypothesis import given
 import farfield
 from farfield.adaptation import tuning
 from farfield.core.settings import Augmentation, Recipe
-from farfield.networks import encoders, last_blocks, processors
+from farfield.networks import last_blocks, processors
 from farfield.networks.augment import DRAWS
 from farfield.networks.backbones import fetch_encoder
 from farfield.networks.devices import CPU, as_input
 from farfield.networks.embedding import run_network
 from farfield.networks.encoders import weights_of
 from farfield.networks.kept_tokens import keep_tokens, with_trained_blocks
+from tests import seams
 from tests.support import ROOT, SEEDS, noise_images, stripes, tiny_dinov2
 from tests.training import tiny_encoder
 
@@ -71,9 +72,7 @@ def test_finetune_has_the_schedule_of_the_recipe_tuned():
 
 
 def test_finetune_trains_only_the_last_blocks_and_is_calibrated(hub, monkeypatch):
-    short = tuning.LAST_BLOCKS.adapt.but(steps=10)
-    monkeypatch.setattr(tuning, "LAST_BLOCKS", tuning.LAST_BLOCKS.but(adapt=short))
-    monkeypatch.setattr("farfield.adaptation.fitting.MOST_FOR_TUNING", (20, 10))
+    seams.shorten_fine_tuning(monkeypatch, most_samples=(20, 10), steps=10)
     rng, truth = np.random.default_rng(0), np.arange(40) % 2
     source, target = (np.stack([stripes(kind, rng) for kind in truth]) for _ in range(2))
     labels = pd.DataFrame({"row": range(16), "class": truth[:16], "purpose": "sample"})
@@ -94,7 +93,7 @@ def test_on_a_cpu_with_bfloat16_only_a_large_backbone_trains_in_it(monkeypatch):
     encoder, kinds = tiny_encoder(), []
     encoder.backbone.register_forward_hook(lambda _, __, output: kinds.append(output.dtype))
     encoder(images := as_input(torch.tensor(IMAGES)))
-    monkeypatch.setattr(encoders, "FEWEST_LARGE_WEIGHTS", 0)
+    seams.run_backbones_as_large_ones(monkeypatch)
     encoder(images).sum().backward()
     encoder.eval()(images)
     assert kinds == [torch.float32, torch.bfloat16, torch.float32]

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import farfield
-from farfield.datasets.images import read_images
 from tests.commands import run
 from tests.tables import read_table
 
@@ -42,7 +42,7 @@ def test_onnx_gives_the_same_scores(project, tmp_path, line):
     )
     model.to_onnx(tmp_path / "m.onnx")
     (scores,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(
-        None, {"images": read_images(files, 16)[0]}
+        None, {"images": np.array([Image.open(file) for file in files])}
     )
     assert np.allclose(scores, model.predict(files).filter(like="score_"), atol=1e-4)
 

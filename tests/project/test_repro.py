@@ -4,9 +4,14 @@ import re
 import pytest
 import yaml
 
-from farfield.experiments.exporting import RULES
 from tests.commands import run, stages_run
 from tests.tables import read_table
+
+RULES = {
+    "udg": "training-domain validation",
+    "clda": "target validation",
+    "amkl": "cross-validation",
+}
 
 
 def metrics(project, line):

@@ -13,8 +13,7 @@ import pytest
 import farfield
 from farfield.networks.backbones import fetch_encoder
 from farfield.networks.encoders import weights_of
-from pipeline.params import load_params
-from pipeline.stages import clda, udg
+from tests import seams
 from tests.commands import change, environment, run, stages_run
 from tests.support import TINY, needs_torchrun, tiny_dinov2
 from tests.tables import read_table
@@ -131,13 +130,14 @@ def test_pytest_can_call_a_stage_alone_and_an_export_that_cannot_be_met_is_refus
     copy, monkeypatch
 ):
     monkeypatch.chdir(copy)
-    params = load_params()
-    udg.main(params.but(udg=params.udg.but(export="hog")))
+    change(copy, udg__export="hog")
+    seams.run_stage("udg")
     assert farfield.load("models/udg").about["method"] == "hog"
+    change(copy, clda__export="probe")
     with pytest.raises(
         farfield.FarfieldError, match="clda.export: got 'probe'; allowed: .*farfield"
     ):
-        clda.main(params.but(clda=params.clda.but(export="probe")))
+        seams.run_stage("clda")
 
 
 def test_the_export_follows_validation_and_never_a_test_score(copy, monkeypatch):
@@ -146,7 +146,7 @@ def test_the_export_follows_validation_and_never_a_test_score(copy, monkeypatch)
         name = file.parent.name
         scores = {"accuracy": 90 * (name == "mme"), "validation_accuracy": 90 * (name == "ent")}
         read_table(file).assign(**scores).to_csv(file, index=False)
-    clda.main(load_params())
+    seams.run_stage("clda")
     assert farfield.load("models/clda").about["method"] == "ent"
 
 

@@ -1,4 +1,4 @@
-"""Models and params that the releases wrote. Never regenerate them: users hold such files."""
+"""Models that the releases wrote. Never regenerate them: users hold such files."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,6 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import farfield
-from pipeline.params import load_params
 
 RELEASE = Path(__file__).with_name("1f826b1")
 SECOND = Path(__file__).with_name("3f4919c")
@@ -54,14 +53,6 @@ def test_a_released_result_gives_its_predictions(release, images):
     found = farfield.load(release / "result").predict(images / "new")
     expected = pd.read_csv(release / "result/predictions.csv")
     assert np.allclose(found.iloc[:, 2:], expected.iloc[:, 3:], atol=1e-4)
-
-
-@pytest.mark.parametrize("release", [RELEASE, SECOND, THIRD])
-def test_the_released_params_open(release):
-    params = load_params(release / "params.yaml")
-    assert (params.tau, params.amkl.max_rounds) == (0.25, 15)
-    assert params.udg.bank.temperature == (0.1 if release == THIRD else 0.02)
-    assert list(params.recipes)[:3] == ["quick", "paper", "pretrained"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from farfield import project
 from farfield.cli import main
 from tests.commands import run
 from tests.support import ROOT
@@ -46,7 +45,7 @@ def old_project(tmp_path):
     return tmp_path
 
 
-def test_upgrade_replaces_what_is_ours_and_keeps_what_is_the_users(old_project):
+def test_upgrade_replaces_what_is_ours_and_keeps_what_is_the_users(old_project, capsys):
     params = (old_project / "params.yaml").read_text()
     said = run(sys.executable, "-m", "farfield", "upgrade", old_project).stdout
     assert (
@@ -59,7 +58,8 @@ def test_upgrade_replaces_what_is_ours_and_keeps_what_is_the_users(old_project):
         json.loads((old_project / "data/stamps/pretrain@moco.json").read_text())["params"]["tau"]
         == 0.3
     )
-    assert project.upgrade_project(old_project) == ["The project is up to date."]
+    main(["upgrade", str(old_project)])
+    assert capsys.readouterr().out == "The project is up to date.\n"
 
 
 def test_a_changed_dvc_yaml_stays_with_the_code_that_it_runs(old_project, capsys):

@@ -51,3 +51,11 @@ def test_an_older_project_can_name_a_recipe_that_its_file_lacks():
     older = validate({"recipe": "views", "recipes": {"quick": {}}})
     assert older.chosen_recipe == current.recipes["views"]
     assert validate({"recipe": "views", "recipes": {"views": {}}}).chosen_recipe.views is False
+
+
+@pytest.mark.parametrize("release", ["1f826b1", "3f4919c", "8f0728e"])
+def test_the_released_params_open(release):
+    params = load_params(ROOT / "tests/released" / release / "params.yaml")
+    assert (params.tau, params.amkl.max_rounds) == (0.25, 15)
+    assert params.udg.bank.temperature == (0.1 if release == "8f0728e" else 0.02)
+    assert list(params.recipes)[:3] == ["quick", "paper", "pretrained"]

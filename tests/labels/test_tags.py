@@ -78,6 +78,11 @@ def test_labels_of_classes_have_no_tags(tmp_path, labels):
     assert "class" in Store(tmp_path).adapt(labels).predictions
 
 
+def test_a_missing_table_is_named(tmp_path):
+    with pytest.raises(FarfieldError, match="no.csv"):
+        Store(tmp_path).adapt(tmp_path / "no.csv")
+
+
 @pytest.mark.parametrize("name", EXPORTS)
 def test_an_export_as_labels(home, name):  # noqa: F811
     exports(home)

@@ -151,7 +151,9 @@ def test_what_is_ambiguous_is_refused_with_its_cause(home, lines, message):
 
 
 def test_an_empty_cell_is_not_labeled_and_a_blank_beside_zeros_is_not_asked(home, caplog):
-    assert has_learned(model_of(table(home, "path,tags", "cat", "", "none")), ["cat", None, "none"])
+    result = farfield.adapt(table(home, "path,tags", "cat", "", "none"), "images", backbone="hog")
+    assert "2 source images" in result.summary[0]
+    assert result.predictions["tags"][[0, 2]].tolist() == ["cat", ""]
     assert "write `none`" in caplog.text
     model = model_of(table(home, "path,cat,dog,fox", "1,,0", ",,", "0,1,0"))
     assert model.classes == ["cat", "dog", "fox"]

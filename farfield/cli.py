@@ -41,7 +41,8 @@ def _example(arguments: argparse.Namespace) -> None:
     from farfield.datasets.washers import write_example
 
     write_example(arguments.folder)
-    print(f"Drew washers in {arguments.folder}. There, run `farfield adapt new --normal good`.")
+    command = "farfield adapt new --normal good --backbone hog"
+    print(f"Drew washers in {arguments.folder}. There, run `{command}`.")
 
 
 def _upgrade(arguments: argparse.Namespace) -> None:
@@ -53,7 +54,7 @@ def _upgrade(arguments: argparse.Namespace) -> None:
 def _adapt(arguments: argparse.Namespace) -> None:
     from farfield.adaptation.adapting import run_round
     from farfield.adaptation.config import AdaptConfig
-    from farfield.adaptation.folder import ResultFolder
+    from farfield.adaptation.folder import PREDICTIONS, ResultFolder
     from farfield.adaptation.round_record import Asking
     from farfield.core.parallel import cluster
 
@@ -75,6 +76,7 @@ def _adapt(arguments: argparse.Namespace) -> None:
         print(f"The earlier labels are no longer used. A copy of them is in {copy}.")
     summary = folder.save(result, Asking(arguments.to_label, arguments.check, arguments.sample))
     print(*summary, sep="\n")
+    print(f"The answers are in {out / PREDICTIONS}.")
     print(f"To label, run `farfield label {as_argument(out)}`, or open {out / 'index.html'}.")
 
 
@@ -190,7 +192,7 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
         type=Path,
         default=Path("result"),
         metavar="DIR",
-        help="the result; default: result",
+        help="a folder for the result, or that of the last round; default: result",
     )
     add(
         "--labels",
@@ -251,7 +253,7 @@ def _add_adapt(adapt: argparse.ArgumentParser) -> None:
         "--sample",
         type=_natural,
         metavar="N",
-        help="how many random images to ask labels for, to train and measure; default: 30",
+        help="how many random images to ask labels for, to train and measure; default: up to 30",
     )
     add(
         "--check",

@@ -1,7 +1,7 @@
 """From a labeled source and a barely labeled target to a model."""
 
 import os
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ def adapt(
         Classes that only the target has. Name those that look like a misspelling of another.
     earlier : path, optional
         A folder that an earlier round was saved in. Its labels are used again, and so is each
-        of its settings that is not given here. The value "default" drops such a setting.
+        of its settings that is not given here, the source too. "default" drops such a setting.
     skip_unreadable : bool
         Leave out the files that can't be read, with a warning.
     device : str
@@ -117,14 +117,7 @@ def run_round(
 
     Whoever gives `labels`, even empty ones, means to label, and may start with nothing to learn.
     """
-    is_tagged = has_tags(labels) or (earlier is not None and earlier.holds_tags())
-    config = replace(config, tags=is_tagged or config.tags or None)
-    config = config.after(earlier.settings() if earlier else AdaptConfig())
-    column = earlier.answer_column() if earlier else None
-    has_labels = isinstance(labels, os.PathLike) or (isinstance(labels, Sized) and len(labels))
-    if not config.tags and (column == "class" or (has_labels and not column)):
-        config = replace(config, tags=False)
-    learner = Learner(config)
+    learner = Learner(_completed(config, labels, earlier))
     if earlier:
         state = earlier.open_labels(learner.labeling, learner.domains)
     else:
@@ -141,3 +134,18 @@ def run_round(
             "by labeling, add --sample 30; in Python, pass labels={}"
         )
     return replace(result, changes=changes, earlier=earlier, conflicts=state.conflicts)
+
+
+def _completed(config: AdaptConfig, labels: Any, earlier: ResultFolder | None) -> AdaptConfig:
+    """With the earlier round's settings, and with what that round and the labels show of tags."""
+    config = replace(config, tags=has_tags(labels) or config.tags or None)
+    if isinstance(config.target, Iterator):  # It may be opened twice.
+        config = replace(config, target=list(config.target))
+    if earlier and not earlier.is_continued_by(config):
+        earlier = None
+    config = config.after(earlier.settings() if earlier else AdaptConfig())
+    column = earlier.answer_column() if earlier else None
+    has_labels = isinstance(labels, os.PathLike) or (isinstance(labels, Sized) and len(labels))
+    if not config.tags and (column == "class" or (has_labels and not column)):
+        return replace(config, tags=False)
+    return config

@@ -239,14 +239,14 @@ class Assessment:
 
     @property
     def calibrated(self) -> bool:
-        """Whether enough labels show that the mean score is the accuracy, within five points."""
-        answered = self.table[self.table["predicted"] != ""]
-        right = (self.counted if len(self.counted) else answered)["right"]
+        """Whether random labels show that the mean score is the accuracy, within five points."""
+        if not self.accuracy:
+            return False
+        right = self.counted["right"]
         smoothed = (right.sum() + 2) / (len(right) + 4)
         error = (smoothed * (1 - smoothed) / (len(right) + 4)) ** 0.5
-        accuracy = self.accuracy.value if self.accuracy else right.mean()
-        gap = abs(self.predictions["score"].mean() - accuracy)
-        unknown = len(self.skipped) / max(1, len(self.skipped) + len(self.counted))
+        gap = abs(self.predictions["score"].mean() - self.accuracy.value)
+        unknown = len(self.skipped) / (len(self.skipped) + len(self.counted))
         return bool(
             max(error, self.uncovered, unknown) <= _CALIBRATED_WITHIN and gap <= _CALIBRATED_WITHIN
         )

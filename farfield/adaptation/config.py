@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from farfield.core.errors import FarfieldError, check_choice
+from farfield.core.errors import FarfieldError, check_choice, some_of
 from farfield.datasets.class_names import KnownClasses, cell_text
 from farfield.trust.thresholds import Goals
 
@@ -20,9 +20,10 @@ log = logging.getLogger(__name__)
 
 DEFAULT = "default"  # as a setting's value: do not take it from the earlier round
 USUAL_FALSE_ALARMS = 0.05
-_PER_ROUND = "source", "target", "new_classes", "device", "working_folder"
+_STARTS = "source", "normal", "classes", "teacher"
+_PER_ROUND = "target", "new_classes", "device", "working_folder"
 _KEPT_SILENTLY = "method_settings", "tags"
-_MAY_BE_PATHS = "backbone", "weights", "classes", "teacher"
+_MAY_BE_PATHS = "source", "normal", "backbone", "weights", "classes", "teacher"
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,32 @@ class AdaptConfig:
             for name in own
             if name not in given and (value := getattr(earlier, name)) not in (None, 0, "auto")
         }
+        if "source" in kept and not _are_paths(kept["source"]):
+            log.warning("The earlier round's source is not at hand, so this one goes without it.")
+            del kept["source"]
         if shown := [
-            f"{name} {value}" for name, value in kept.items() if name not in _KEPT_SILENTLY
+            f"{name} {some_of(list(map(str, value))) if isinstance(value, list) else value}"
+            for name, value in kept.items()
+            if name not in _KEPT_SILENTLY
         ]:
             log.warning(
                 "As in the earlier round: %s. To drop a setting, give it as `%s`.",
                 *("; ".join(shown), DEFAULT),
             )
-        dropped = [
-            name for name, value in own.items() if isinstance(value, str) and value == DEFAULT
-        ]
+        dropped = [name for name, value in own.items() if _is_default(value)]
         declared = [self.new_classes] if isinstance(self.new_classes, str) else self.new_classes
         kept["new_classes"] = list(dict.fromkeys([*(earlier.new_classes or ()), *(declared or ())]))
         kept |= dict.fromkeys(dropped)
         return replace(self, **kept)
+
+    def starts_otherwise_than(self, earlier: "AdaptConfig") -> bool:
+        """Whether it names a source, good samples, classes or a teacher that the other did not."""
+        own, before = (each.stored()[0] for each in (self, earlier))
+        return any(
+            own[name] != before.get(name)
+            for name in own.keys() & _STARTS
+            if not _is_default(own[name])
+        )
 
     @property
     def uses_auto(self) -> bool:
@@ -143,6 +156,17 @@ class AdaptConfig:
         if accuracy is not None:
             accuracy = _goal(_number(accuracy, "accuracy"), "accuracy")
         return Goals(_spelled(recall, classes, "recall"), accuracy)
+
+
+def _is_default(value: Any) -> bool:
+    """The command line gives its sources as a list."""
+    alone = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return isinstance(alone, str) and alone == DEFAULT
+
+
+def _are_paths(value: Any) -> bool:
+    each = value if isinstance(value, list) else [value]
+    return all(isinstance(name, str) and os.path.exists(os.path.expanduser(name)) for name in each)
 
 
 def _as_json(value: Any) -> Any:

@@ -84,8 +84,9 @@ def _promise(found: Assessment) -> Iterator[str]:
     else:
         whose = " of the target" * calibration.is_shifted
         yield (
-            f"At most {limit} of the good {noun} are flagged, as {count:,} held-out good {noun}"
-            f"{whose} show. That holds on average, for {noun} that are made like those."
+            f"The threshold is set to flag at most {limit} of the good {noun}, by cross-validation "
+            f"on {count:,} good {noun}{whose}. That holds on average, for {noun} that are "
+            "made like those."
         )
     is_flagged = found.are(found.answers, ANOMALOUS)
     if (

@@ -17,9 +17,11 @@ from farfield.adaptation.domains import Domains
 from farfield.adaptation.galleries import Galleries
 from farfield.adaptation.offline_page import offline_page
 from farfield.adaptation.round_record import (
+    ARRIVALS,
     ROUND,
     Asking,
     RoundRecord,
+    known_share,
     read_arrivals,
     record_arrivals,
 )
@@ -69,10 +71,23 @@ class ResultFolder:
         """The last round's configuration."""
         configs = RoundRecord.read(self.path).configs(self.path)
         here = [each for each in configs if each.working_folder == Path().resolve()]
-        return replace(here[0], working_folder=Path()) if here else (configs or [AdaptConfig()])[-1]
+        last = replace(here[0], working_folder=Path()) if here else (configs or [AdaptConfig()])[-1]
+        return replace(last, tags=True) if holds_tags(self.path) else last
 
-    def holds_tags(self) -> bool:
-        return holds_tags(self.path)
+    def is_continued_by(self, config: AdaptConfig) -> bool:
+        """A round is other work if it starts from something else and all its samples are new."""
+        if not (self.path / ARRIVALS).exists() or not config.starts_otherwise_than(self.settings()):
+            return True
+        try:
+            domains = Domains.open(replace(config, teacher=None))
+        except FarfieldError:  # It may need the earlier settings.
+            return True
+        if known_share(self.path, domains.target):
+            return True
+        if holds_tags(self.path) and not domains.tags:
+            raise FarfieldError(f"{self.path} holds the tags of other images: name another folder")
+        log.warning("%s was made for other images, so its settings are not kept.", self.path)
+        return False
 
     def answer_column(self) -> str | None:
         """`class` or `tags`, as the last round answered. None if there was no round."""

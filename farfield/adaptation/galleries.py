@@ -16,12 +16,13 @@ from PIL import Image
 from farfield.adaptation.assessment import Assessment
 from farfield.adaptation.round_record import RoundRecord
 from farfield.adaptation.summary import (
+    ENOUGH,
     advice,
     goal_progress,
     headline,
     plain_findings,
 )
-from farfield.adaptation.wording import FEWEST_FOR_PERCENT
+from farfield.adaptation.wording import as_count, outward
 from farfield.core.errors import FarfieldError
 from farfield.datasets.tags import NO_TAGS
 from farfield.labels.answers import tag_set
@@ -29,6 +30,7 @@ from farfield.labels.label import SAMPLE, TRAIN, Label
 from farfield.labels.matching import Matcher
 from farfield.labels.merging import LabelState
 from farfield.models.maps import as_png, heat
+from farfield.trust.accuracy import Accuracy
 from farfield.trust.suspects import MOST_SHOWN, suspect_groups
 
 SMALL = 192
@@ -79,6 +81,7 @@ class Galleries:
         asked = {text: n for n, text in enumerate(dict.fromkeys(e.asked for e in shown.values()))}
         names = dict.fromkeys([*fixed, *added, *labels.added_classes])
         backbone = _last_name(model.about.get("backbone") or "your features")
+        backbone += " and SigLIP 2" * bool(getattr(self.featurizer, "second", None))
         return self._figures | {
             "lineage": record.lineage,
             "revision": len(labels.history.records),
@@ -111,19 +114,37 @@ class Galleries:
             "advice": advice(found, bool(self.queue)),
             "findings": plain_findings(found),
             "goals": [
-                {"text": line, "reached": line.endswith("reached")} for line in goal_progress(found)
+                {"text": line, "reached": line.endswith(ENOUGH)} for line in goal_progress(found)
             ],
             "goalLabels": self._goal_labels(),
             "summary": self.summary,
-            "fewLabels": FEWEST_FOR_PERCENT,
             "queue": [self.item(row) | {"purpose": purpose} for row, purpose in self.queue.items()],
             "totals": {name: len(self._by_model(name)) for name in ("unfamiliar", "mistakes")},
-            "perClass": json.loads(found.per_class.to_json(orient="records")) if measured else [],
+            "perClass": self._per_class() if measured else [],
             "confusion": json.loads(found.confusion.to_json(orient="split")) if measured else None,
             "tags": found.task.overlaps,
             "pictures": not self.target.are_features,
             "clips": self.featurizer.kind == "videos",
         }
+
+    def _per_class(self) -> list[Json]:
+        """Each class's recall and precision, counted and rounded as in the summary."""
+
+        def cell(figure: Accuracy | None) -> list[str] | None:
+            if figure is None:
+                return None
+            share = as_count(figure) or f"{figure.value:.0%} of {figure.count:,}"
+            return [share, "{} to {}%".format(*outward(figure))]
+
+        found = self.found
+        return [
+            {
+                "class": row["class"],
+                "figures": [cell(found.recall(row["class"])), cell(found.precision(row["class"]))],
+                "threshold": row.get("threshold"),
+            }
+            for row in json.loads(found.per_class.to_json(orient="records"))
+        ]
 
     def _goal_labels(self) -> list[tuple[str, int]]:
         """For each goal, its class and the random labels that the model has seen. "" is any class.

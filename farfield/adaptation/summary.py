@@ -20,7 +20,7 @@ from farfield.adaptation.wording import (
     with_count,
 )
 from farfield.core.errors import some_of
-from farfield.labels.label import CHECK
+from farfield.labels.label import CHECK, TRAIN
 from farfield.labels.merging import Conflict
 from farfield.shallow.views import ViewProbe
 from farfield.tasks.inspection import Inspection
@@ -33,6 +33,7 @@ _FAR_SHARES = 0.25  # the share of the predictions that would have to change cla
 _MOST_CLASSES_LISTED = 6
 _NARROW = 0.1  # An interval of this width needs four times the labels to become half as wide.
 Part = Callable[[Assessment], Iterator[str]]
+ENOUGH = "enough labels"
 _GUESS = " It rests on labels that are not a whole random sample, so take it as a guess."
 
 
@@ -130,7 +131,7 @@ def goal_progress(found: Assessment) -> list[str]:
         have, needed = fit.random[name], labels_needed(share)
         state = f"{have} of {needed} random labels"
         if have >= needed:
-            state = "reached" if name or not _reviews_all(found) else "all must still be reviewed"
+            state = ENOUGH if name or not _reviews_all(found) else "all must still be reviewed"
         lines.append(f"{name or f'{share:.0%} accuracy'}: {state}")
     return lines
 
@@ -149,11 +150,11 @@ def advice(found: Assessment, anything_left: bool) -> str:
     if _reviews_all(found):
         return "Go on labeling until some answers need no review, or ask for a lower accuracy."
     if (fit.goals.recall or fit.goals.accuracy) and not found.skipped:
-        return "You can stop: each goal has its labels. More would leave less to check by hand."
+        return "You can stop: each goal has its labels. More would narrow the ranges."
     if accuracy.high - accuracy.low <= _NARROW:
         return "You can stop: the accuracy is known to within 10 points. More labels may raise it."
     return (
-        f"Stop if an accuracy as low as {accuracy.low:.0%} would do. Otherwise go on labeling"
+        f"The accuracy may be as low as {accuracy.low:.0%}. To know it better, go on labeling"
         + ", the skipped ones too" * bool(found.skipped)
         + "."
     )
@@ -234,9 +235,14 @@ def _watched(found: Assessment) -> list[str]:
 
 def _accuracy(found: Assessment) -> Iterator[str]:
     if not (accuracy := found.accuracy) or not found.largest_class:
-        yield "Accuracy is unknown: label the random sample to measure it."
+        yield (
+            "Accuracy is unknown: label the random sample to measure it."
+            + " If you drew your own labels at random, give them the purpose `sample`."
+            * bool((found.table["purpose"] == TRAIN).any())
+        )
         return
     purposes, (name, share) = set(found.counted["purpose"]), found.largest_class
+    passed_over = int((found.counted["purpose"] == TRAIN).sum())
     kind = f"{purposes.pop()} label" if len(purposes) == 1 else "random label"
     figure = f"{accuracy.value:.0%} on"
     if as_count(accuracy):
@@ -246,6 +252,11 @@ def _accuracy(found: Assessment) -> Iterator[str]:
         f"drawn at random, it lies {between(accuracy)} (95% interval). "
         f"Always answering {name!r} would score {share:.0%}."
     )
+    if passed_over:
+        yield (
+            f"Among those are {passed_over} of your `train` labels, since the random draw picked "
+            f"their {noun_of(found)} too."
+        )
 
 
 def _gaps(found: Assessment) -> Iterator[str]:
@@ -307,11 +318,11 @@ def _recall_goals(found: Assessment) -> Iterator[str]:
                 f"A recall of {share:.0%} for {name!r} can't be promised yet. It needs {missing} "
                 f"more labels of {name!r}, and the suggestions include likely ones."
                 + _without_checks(found)
-                + f" Until then, it is given from a score of {least:.2g}." * (least < 0.5)
+                + f" Until then, a score of {least:.2g} is enough for it." * (least < 0.5)
             )
         else:
             yield (
-                f"For a recall of {share:.0%}, {name!r} is given from a score of {least:.2g}. "
+                f"For a recall of {share:.0%}, a score of {least:.2g} is enough for {name!r}. "
                 "That holds on average, not in each batch."
                 + _GUESS * (name in fit.not_random or bool(found.skipped))
                 + _false_alarms(found, name)
@@ -387,7 +398,7 @@ def _mismatch(found: Assessment) -> Iterator[str]:
 
 def _doubts(found: Assessment) -> Iterator[str]:
     if doubted := int(found.mistakes["doubted"].sum()):
-        yield f"The model doubts {doubted} of your labels: they come first among the mistakes."
+        yield f"The model doubts {doubted} of your labels: the page shows them under Mistakes."
 
 
 def _groups(found: Assessment) -> Iterator[str]:
@@ -409,4 +420,4 @@ def _scores(found: Assessment) -> Iterator[str]:
     if found.calibrated:
         yield "A score can be read as the chance of being right, on average: it is calibrated."
     else:
-        yield "Use the scores only to rank: as far as the labels show, they are not calibrated."
+        yield "Use the scores only to rank: they are not calibrated, or too few labels show it."

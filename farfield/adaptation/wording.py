@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from farfield.adaptation.assessment import Assessment
 from farfield.trust.accuracy import Accuracy
 
-FEWEST_FOR_PERCENT = 50  # Fewer labels stand as counts.
+_FEWEST_FOR_PERCENT = 50  # Fewer labels stand as counts.
 
 
 def noun_of(found: Assessment) -> str:
@@ -22,16 +22,19 @@ def answer_counts(counts: Iterable[tuple[str, int]]) -> str:
     return f"Its answers: {', '.join(f'{count:,} as {name!r}' for name, count in counts)}."
 
 
+def outward(figure: Accuracy) -> tuple[int, int]:
+    """The interval in percent, rounded so that it never says more than is known."""
+    return math.floor(100 * figure.low + 1e-6), math.ceil(100 * figure.high - 1e-6)
+
+
 def between(figure: Accuracy) -> str:
-    """Rounded outward, so that it never says more than is known."""
-    low, high = math.floor(100 * figure.low + 1e-6), math.ceil(100 * figure.high - 1e-6)
-    return f"between {low}% and {high}%"
+    return "between {}% and {}%".format(*outward(figure))
 
 
 def as_count(figure: Accuracy) -> str:
     """Such as "8 of 8", where a percentage would overstate it. Weighted labels have no count."""
     hits = figure.value * figure.count
-    is_small = figure.count < FEWEST_FOR_PERCENT or round(100 * figure.value) in (0, 100)
+    is_small = figure.count < _FEWEST_FOR_PERCENT or round(100 * figure.value) in (0, 100)
     return f"{hits:,.0f} of {figure.count:,}" * (is_small and abs(hits - round(hits)) < 1e-6)
 
 
@@ -51,8 +54,8 @@ def misses(found: Assessment, name: str) -> str:
     passed = int((~found.are(found.answers, name)).sum())
     if not passed or not (share := found.missed(name)):
         return ""
-    among = f"among the {passed:,} that it passes as something else"
+    among = f"among the {passed:,} that get another answer"
     likely, most = round(share.value * passed), math.ceil(share.high * passed)
     if not likely or found.skipped:
-        return f" Up to {most:,} may remain {among}."
-    return f" About {likely:,} remain{'s' * (likely == 1)} {among}, and perhaps up to {most:,}."
+        return f" It may have missed up to {most:,}, {among}."
+    return f" It has missed about {likely:,} {among}, and perhaps up to {most:,}."

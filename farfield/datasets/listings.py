@@ -22,7 +22,7 @@ _SYNONYMS = dict.fromkeys(("label", "labels", "category", "class name"), "class"
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|count)( ?[:(].*| \d+)?", re.IGNORECASE)
 _SAME_SEPARATOR = (
     ". If {!r} separates both the columns and the tags, put each cell of tags in double quotes, "
-    "or join the tags with another of `;`, `|` and `,`"
+    "or join the tags with another sign, such as `|`"
 )
 _HEAD = 50  # lines, among which the header must be
 MAX_ROWS = 5_000_000

@@ -29,7 +29,7 @@ class Vocabulary:
         if (found := self.known.find(name)) is not None:
             return found
         self._refuse_slip(name, origin)
-        log.warning("%r is a class that only the target has", name)
+        log.warning("%r is a new class", name)
         self.declare([name])
         return name
 

@@ -51,7 +51,7 @@ function askName(text, name, verb, editing) {
 async function addClass() {
   const name = await askName(`There is no such ${NOUN} yet. Add it, and give it to what is shown?`, search.value.trim(), `Add the ${NOUN}`);
   if (name && TAGS) keeper.newClasses.push(name);
-  name ? choose(name) : search.focus();
+  name ? choose(name) : search.select();
 }
 
 async function renameClass(from) {

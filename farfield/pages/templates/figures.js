@@ -28,28 +28,15 @@ function table(className, caption, head, rows) {
 }
 
 const withNote = (tag, text, note) => element(tag, {}, text, element("small", {}, note));
-const total = (counts) => counts.reduce((sum, count) => sum + count, 0);
 
-function classTables({ perClass, confusion, fewLabels }) {
+function classTables({ perClass, confusion }) {
   if (!perClass.length) return [];
-  const figure = (row, name, right, count) => {
-    if (row[name] == null) return "unknown";
-    const share = count < fewLabels || ["0%", "100%"].includes(percent(row[name])) ? `${right} of ${count}` : `${percent(row[name])} of ${count}`;
-    return withNote("td", share, `${Math.round(100 * row[`${name}_low`])} to ${percent(row[`${name}_high`])}`);
-  };
+  const figures = (row) => [row.class, ...row.figures.map((figure) => (figure ? withNote("td", ...figure) : "unknown"))];
   const head = [withNote("th", "Found", "recall"), withNote("th", "Right when named", "precision")];
   if (TAGS) {
-    const rows = perClass.map((row) => {
-      const counts = confusion.data[confusion.index.indexOf(row.class)];
-      const [found, missed, alarms] = ["found", "missed", "false_alarms"].map((name) => counts[confusion.columns.indexOf(name)]);
-      return [row.class, figure(row, "recall", found, found + missed), figure(row, "precision", found, found + alarms), row.threshold?.toFixed(2) ?? ""];
-    });
+    const rows = perClass.map((row) => [...figures(row), row.threshold?.toFixed(2) ?? ""]);
     return [table("", "Each tag on the random labels. The true share very likely lies in the range beneath (95% interval).", ["Tag", ...head, "Threshold"], rows)];
   }
-  const figures = (row) => {
-    const counts = confusion.data[confusion.index.indexOf(row.class)], column = confusion.columns.indexOf(row.class), right = counts[column] ?? 0;
-    return [row.class, figure(row, "recall", right, total(counts)), figure(row, "precision", right, total(confusion.data.map((each) => each[column] ?? 0)))];
-  };
   // Numbers head the columns, since names would not fit a phone.
   const numberOf = (name) => confusion.index.indexOf(name) + 1;
   const cell = (count, right) => element("td", { className: right ? "right" : "" }, count || "");

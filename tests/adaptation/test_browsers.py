@@ -51,7 +51,7 @@ def test_live_labeling_shows_the_way_to_a_goal_and_what_was_skipped(tab, folders
                 answer(tab)
             tab.sees("#progress", f"{count} labels")
             tab.until(lambda: tab.of("#progress", "innerText").endswith("all saved"))
-            if "reached" in tab.of("#goals", "innerText"):
+            if "enough" in tab.of("#goals", "innerText"):
                 break
         assert tab.of("#goals .reached", "innerText").startswith("dög")
         assert " of " in tab.of("#tables", "innerText") and tab.of("#findings", "innerText")

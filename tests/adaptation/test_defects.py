@@ -160,7 +160,7 @@ def test_good_images_of_another_domain_serve_until_labels_restore_the_promise():
     first = adapt(None, new, normal=GOOD)
     assert says(first, "another domain") and says(first, "Label 19 more good images")
     later = adapt(None, new, dict.fromkeys(range(19), "normal"), normal=GOOD)
-    assert says(later, "as 19 held-out good images of the target show")
+    assert says(later, "cross-validation on 19 good images of the target")
     for result in (first, later):
         flagged = result.predictions["class"] == "anomalous"
         assert flagged[is_defect].all() and flagged[~is_defect].mean() < 0.2

@@ -127,7 +127,7 @@ def test_the_summary_counts_the_answers_the_misses_and_the_false_alarms(tmp_path
         for name, count in answers.value_counts().items()
     )
     likely, passed, most = map(
-        int, re.search(r"About (\d+) remain among the (\d+).*?(\d+)", said).groups()
+        int, re.search(r"missed about (\d+) among the (\d+).*?(\d+)", said).groups()
     )
     missed = ((answers == "good") & (two_classes(1, 0.5)[1] == "cracked")).sum()
     assert passed == (answers == "good").sum() and abs(likely - missed) < 15 and missed <= most
@@ -150,9 +150,9 @@ def test_small_counts_stand_as_counts_and_a_class_that_is_never_given_is_named()
     ("count", "recall", "goals", "advice"),
     [
         (8, "cracked=0.9", ["cracked: 4 of 9 random labels"], "Go on"),
-        (18, "cracked=0.9", ["cracked: reached"], "You can stop: each goal"),
+        (18, "cracked=0.9", ["cracked: enough labels"], "You can stop: each goal"),
         (100, None, [], "You can stop: the accuracy is known"),
-        (8, None, [], "Stop if an accuracy as low"),
+        (8, None, [], "The accuracy may be as low"),
     ],
 )
 def test_the_way_to_a_goal_is_shown_and_the_advice_says_when_to_stop(

@@ -108,7 +108,7 @@ def test_too_few_labels_are_counted_and_likely_ones_suggested():
 
 
 def test_eight_labels_prove_no_calibration():
-    assert not farfield.adapt(SOURCE, TARGET, drawn(8, purpose="train")).calibrated
+    assert not farfield.adapt(SOURCE, TARGET, drawn(300, purpose="train")).calibrated
     assert farfield.adapt(SOURCE, TARGET, drawn(300)).calibrated
 
 

@@ -94,7 +94,8 @@ def test_labels_bring_the_mean_score_to_the_accuracy():
     gaps = []
     for seed in range(4):
         source, target, truth = shifted_clusters(seed, noise=0.45, sizes=(150,) * 4)
-        result = farfield.adapt(source, target, {row: truth[row] for row in range(0, 600, 6)})
+        labels = pd.DataFrame({"row": range(0, 600, 6), "class": truth[::6], "purpose": "sample"})
+        result = farfield.adapt(source, target, labels)
         assert result.calibrated and result.model.temperature > 1.2
         gaps.append(result.predictions["score"].mean() - accuracy(result, truth))
     assert np.abs(gaps).mean() < 0.1

@@ -9,10 +9,10 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import farfield
-from farfield.core.tables import read_table
 from tests.adaptation.desks import desk
 from tests.adaptation.test_desk import browser, download, open_file, page, says, shown  # noqa: F401
 from tests.support import stripes
+from tests.tables import read_table
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.xdist_group("browser")

@@ -16,8 +16,8 @@ from sklearn.preprocessing import StandardScaler
 import farfield
 from farfield import AdaptiveClassifier, FarfieldError
 from farfield.cli import main
-from farfield.core.tables import read_table, write_table
 from tests.support import noise_images
+from tests.tables import read_table
 
 NAMES = ["a", "b", "c"]
 RNG = np.random.default_rng(0)
@@ -81,7 +81,7 @@ def test_a_later_tags_column_may_stand_beside_the_lists(home, caplog):
         return read_table(Path("result/labels_used.csv"))
 
     table = adapt("--labels", written("t.csv", "path,tags\na.png,cat;dog\nb.png,dog\nc.png,none"))
-    write_table(Path("t.csv"), table.assign(rust=["1", "0", ""]))
+    table.assign(rust=["1", "0", ""]).to_csv("t.csv", index=False)
     assert "rust" not in adapt("--labels", "t.csv")["tags"][0]
     assert "not read as tags: rust" in caplog.text
     table = adapt("--labels", "t.csv", "--classes", "rust").sort_values("path")

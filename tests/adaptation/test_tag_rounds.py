@@ -6,8 +6,8 @@ import pytest
 
 import farfield
 from farfield.cli import main
-from farfield.core.tables import read_table, write_table
 from tests.adaptation.conftest import CLASSES
+from tests.tables import read_table
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_a_results_tables_serve_as_labels(run, tmp_path):
     out = run("--tags", "--to-label", 2, "--sample", 0)
     asked = read_table(out / "to_label.csv")
     assert list(asked) == ["row", "path", "purpose", "tags", "fingerprint"]
-    write_table(out / "to_label.csv", asked.assign(tags=[f"{CLASSES[2]}|{CLASSES[0]}", "-"]))
+    asked.assign(tags=[f"{CLASSES[2]}|{CLASSES[0]}", "-"]).to_csv(out / "to_label.csv", index=False)
     with pytest.raises(SystemExit, match="labels that would be lost"):
         run()
     run("--labels", out / "to_label.csv")
@@ -34,7 +34,7 @@ def test_a_results_tables_serve_as_labels(run, tmp_path):
     (out / "round.json").unlink()  # The stored labels alone say that these are tags.
     predictions = read_table(run() / "predictions.csv")
     predictions.loc[0, "tags"] = ""
-    write_table(table := tmp_path / "checked.csv", predictions)
+    predictions.to_csv(table := tmp_path / "checked.csv", index=False)
     used = read_table(run("--labels", table, out="other") / "labels_used.csv")
     assert used["tags"].tolist() == predictions["tags"].fillna("").replace("", "none").tolist()
 

@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, f1_score
 
 import farfield
 from farfield.cli import main
-from farfield.networks import imitation
+from tests import seams
 from tests.support import stripes, tiny_cnn
 
 TAGS = np.array(["bird", "cat", "dog", "fox"])
@@ -201,8 +201,7 @@ def test_predict_sorts_and_maps_each_tag(pictures, tmp_path, capsys):
 
 def test_a_small_model_keeps_the_tags_as_onnx(pictures, tmp_path, monkeypatch, capsys):
     home, _ = pictures
-    monkeypatch.setattr(imitation, "_FEWEST_STEPS", 12)
-    monkeypatch.setattr(imitation, "_MOST_STEPS", 12)
+    seams.shorten_distilling(monkeypatch, 12)
     small, backbone = str(tmp_path / "small"), tiny_cnn(tmp_path / "cnn")
     main(["distill", str(home / "result"), small, "--backbone", backbone])
     assert "gets every tag right" in capsys.readouterr().out

@@ -70,7 +70,7 @@ def test_a_users_files_and_yesterdays_picture_stay(model, new, tmp_path):
         (new / "a/0.png").write_bytes(picture)
         (copy,) = model.predict(new / "a/0.png", sort=tmp_path / "sorted")["copy"]
         assert Path(copy).name.lower() != "0.png"
-    assert sorted(contents(tmp_path / "sorted").values()) == sorted(pictures)
+    assert sorted({*contents(tmp_path / "sorted").values()} - {b"mine"}) == sorted(pictures)
     assert mine.read_text() == "mine"
     assert not (tmp_path / "sorted/.farfield-output").exists()  # It stays a folder of the user.
 

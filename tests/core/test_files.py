@@ -2,6 +2,7 @@ import errno
 import hashlib
 import json
 import os
+import sys
 import time
 
 import numpy as np
@@ -135,7 +136,8 @@ def test_a_digest_is_remembered_until_its_file_changes(tmp_path, monkeypatch):
         assert digests.file_digests(tmp_path, ["a", "gone"], memo) == first
     time.sleep(0.02)
     file.write_text("two")
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    if sys.platform != "win32":  # There, a file has no other time that tells of a change.
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert digests.file_digests(tmp_path, ["a"], memo) == [hashlib.sha256(b"two").hexdigest()]
 
 

@@ -3,8 +3,6 @@
 python -m benchmarks.results DATA [NAME...]    # DATA holds the files that the experiments name
 """
 
-import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,7 +14,6 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from benchmarks.embedded import listing
 from benchmarks.markdown import markdown
 from farfield.core.errors import check_choice
 from farfield.core.tables import mean_and_spread, read_table
@@ -28,13 +25,6 @@ EXPERIMENTS, PAGE = ROOT / "benchmarks/results.yaml", ROOT / "docs/results.md"
 Spec = dict[str, Any]
 
 
-def write_sample(data: Path, name: str, most: int, folder: Path) -> None:
-    """Copy a seeded sample of each domain of an image set."""
-    for file, domain, label in listing(data, name, most).itertuples(index=False):
-        (folder / domain / label).mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, folder / domain / label)
-
-
 def run_pipeline(experiment: Spec, data: Path) -> dict[str, pd.DataFrame]:
     """The result files that the tables name, over all variants, from a new project."""
     found: dict[str, list[pd.DataFrame]] = {
@@ -43,14 +33,9 @@ def run_pipeline(experiment: Spec, data: Path) -> dict[str, pd.DataFrame]:
     with tempfile.TemporaryDirectory() as scratch:
         create_project(project := Path(scratch, "study"))
         defaults = (project / "params.yaml").read_text()
-        sampled = {}
-        if most := experiment.get("sample"):
-            name = Path(experiment["params"]["images"]).stem
-            write_sample(data, name, most, Path(scratch, name))
-            sampled = {"images": str(Path(scratch, name))}
         for variant, changes in experiment.get("variants", {"": {}}).items():
             params = yaml.safe_load(defaults)
-            for key, value in (experiment["params"] | changes | sampled).items():
+            for key, value in (experiment["params"] | changes).items():
                 *sections, last = key.split(".")
                 is_path = isinstance(value, str) and value.startswith("DATA/")
                 value = str(data / value.removeprefix("DATA/")) if is_path else value
@@ -87,31 +72,21 @@ def code_state() -> str:
 
 
 def run_experiment(name: str, experiment: Spec, data: Path) -> dict[str, str]:
-    """The text of each of its blocks in the page. The last one says how they were made."""
+    """The text of each of its blocks in the page. The last one says when they were made."""
     state, start = code_state(), time.monotonic()
     if "command" in experiment:
-        how = f"`python -m {experiment['command']}`"
         words = [word.replace("DATA/", f"{data}/") for word in experiment["command"].split()]
         blocks = {
             name: subprocess.check_output([sys.executable, "-m", *words], cwd=ROOT, text=True)
         }
     else:
-        changes = " ".join(
-            f"{key}={json.dumps(value, separators=(',', ':'))}".replace('"', "")
-            for key, value in experiment["params"].items()
-        )
-        how, files = (
-            f"`dvc repro {experiment['stage']}` with `{changes}`",
-            run_pipeline(experiment, data),
-        )
-        if "sample" in experiment:
-            how += f", on {experiment['sample']} images a domain"
+        files = run_pipeline(experiment, data)
         blocks = {
             block: markdown(table_of(files[spec["file"]], spec))
             for block, spec in experiment["tables"].items()
         }
     last, seconds = list(blocks)[-1], time.monotonic() - start
-    note = f"<sub>Experiment `{name}`: {how}; commit {state}; {seconds:.0f} s.</sub>"
+    note = f"<sub>Experiment `{name}`, at {state}, in {seconds:.0f} s.</sub>"
     return blocks | {last: f"{blocks[last].strip()}\n\n{note}"}
 
 

@@ -2,7 +2,6 @@
 #
 # One is either a `command` that prints a table, or a `stage` with changed `params`, which runs once
 # for each of its `variants`. Each of its `tables` fills the block of that name in the page.
-# With `sample`, a stage gets only that many seeded images of each domain.
 
 udg_digits:
   stage: udg
@@ -38,12 +37,15 @@ udg_pacs:
     udg.baselines: []
     udg.draws: 1
     seeds: [0, 1, 2]
+  variants:
+    "": {}
+    ", views": {recipe: views}
   tables:
     udg_pacs: &settings
       file: draws
       where: evaluation == "linear"
       heading: Setting
-      rows: "`{setting}`"
+      rows: "`{setting}`{variant}"
       columns: ["`{method}` {fraction:g}%"]
       value: accuracy
 
@@ -85,6 +87,7 @@ shifts: {command: benchmarks.shifts DATA/ shifts}
 photographs: {command: benchmarks.shifts DATA/ photographs}
 maps: {command: benchmarks.maps DATA/}
 distilling: {command: benchmarks.distilling DATA/}
+distilling_losses: {command: benchmarks.distilling_losses DATA/}
 starts: {command: benchmarks.starts DATA/}
 stated_figures: {command: benchmarks.trust DATA/ stated_figures}
 drift: {command: benchmarks.trust DATA/ drift}

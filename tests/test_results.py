@@ -38,4 +38,4 @@ def test_an_experiment_runs_and_replaces_its_block(tmp_path, monkeypatch):
     page = results.PAGE.read_text("utf-8")
     assert page.startswith("Above") and page.endswith("Below") and "stale" not in page
     assert "| fr | 100.0 ± 0.0 | 100.0 ± 0.0 |" in page
-    assert re.search(r"amkl.methods=\[fr\].*; commit abc; \d+ s", page)
+    assert re.search(r"`tiny`, at abc, in \d+ s", page)

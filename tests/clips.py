@@ -25,10 +25,10 @@ def swinging(direction, seed=0, frames=20):
     return np.repeat((90 * texture + 160 * square)[..., None], 3, axis=3)
 
 
-def write_clip(path, frames, rate):
-    """Motion JPEG, as OpenCV writes it."""
+def write_clip(path, frames, rate, codec="MJPG"):
+    """As OpenCV writes it."""
     size = frames.shape[2], frames.shape[1]
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), rate, size)
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), rate, size)
     for frame in frames:
         writer.write(np.ascontiguousarray(frame.clip(0, 255).astype(np.uint8)[..., ::-1]))
     writer.release()

@@ -83,7 +83,7 @@ def test_a_mailed_page_takes_keys_after_any_control_and_its_download_arrives(
     assert tab.evaluate("document.activeElement.tagName") == "SELECT"
     before = tab.of("#path", "innerText")
     tab.press("ArrowRight")
-    assert tab.of("#path", "innerText") != before and tab.of("select", "value") == "class dög"
+    assert tab.of("#path", "innerText") != before and tab.of("#tabs select", "value") == "class dög"
     answer(tab)
     tab.sees("#progress", "1 not saved")
     tab.click("#tabs [data-focus=labels]")

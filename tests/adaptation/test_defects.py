@@ -78,7 +78,7 @@ def test_good_images_alone_find_every_kind_of_defect(alone):
     assert (table["class"][IS_DEFECT] == "anomalous").all()
     assert (table["class"][~IS_DEFECT] == "anomalous").mean() < 0.15
     assert np.allclose(table["score_normal"] + table["score_anomalous"], 1)
-    assert "flagged as defective" in alone.summary[0] and says(alone, "At most 5% of the good")
+    assert "flagged as defective" in alone.summary[0] and says(alone, "at most 5% of the good")
 
 
 def test_labeled_kinds_are_named_and_another_is_anomalous(taught):
@@ -285,7 +285,7 @@ def test_the_command_line_keeps_the_settings_and_the_desk_learns(tmp_path, monke
     write(tmp_path / "new", NEW)
     main(["adapt", "new", "--normal", "good/", "--false-alarms", "10%", "--backbone", "hog"])
     main(["adapt", "new"])
-    assert capsys.readouterr().out.count("At most 10% of the good images") == 2
+    assert capsys.readouterr().out.count("at most 10% of the good images") == 2
     assert json.loads((tmp_path / "result/round.json").read_text())["settings"]["normal"] == "good/"
     monkeypatch.chdir(tmp_path.parent)
     with tab_at_desk(tmp_path / "result") as tab:

@@ -1,6 +1,6 @@
 """What each part of the small model's training is worth, and what others would add.
 
-python -m benchmarks.distilling_losses DATA
+python -m benchmarks.distilling_losses DATA SET...
 """
 
 import sys
@@ -27,8 +27,6 @@ from farfield.networks.augment import strong_view
 from farfield.networks.devices import send
 from farfield.networks.imitation import CHANGES, SHARPNESS, Imitation
 from farfield.networks.training import Terms
-
-SETS = "leaves", "waste"
 
 
 class ScoresAlone(Imitation):
@@ -108,5 +106,5 @@ def table(found: list[tuple[str, str, float]]) -> str:
 
 if __name__ == "__main__":
     keep_freed_memory()
-    folder = Path(sys.argv[1])
-    print(table([each for name in SETS for each in records(Embedded.of(folder, name), name)]))
+    folder, sets = Path(sys.argv[1]), sys.argv[2:]
+    print(table([each for name in sets for each in records(Embedded.of(folder, name), name)]))

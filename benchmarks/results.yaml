@@ -87,7 +87,6 @@ shifts: {command: benchmarks.shifts DATA/ shifts}
 photographs: {command: benchmarks.shifts DATA/ photographs}
 maps: {command: benchmarks.maps DATA/}
 distilling: {command: benchmarks.distilling DATA/}
-distilling_losses: {command: benchmarks.distilling_losses DATA/}
 starts: {command: benchmarks.starts DATA/}
 stated_figures: {command: benchmarks.trust DATA/ stated_figures}
 drift: {command: benchmarks.trust DATA/ drift}

@@ -39,7 +39,7 @@ udg_pacs:
     seeds: [0, 1, 2]
   variants:
     "": {}
-    ", views": {recipe: views}
+    ", `recipe=views`": {recipe: views, udg.settings: [all_correlated]}
   tables:
     udg_pacs: &settings
       file: draws

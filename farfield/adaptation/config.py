@@ -23,7 +23,7 @@ USUAL_FALSE_ALARMS = 0.05
 _STARTS = "source", "normal", "classes", "teacher"
 _PER_ROUND = "target", "new_classes", "device", "working_folder"
 _KEPT_SILENTLY = "method_settings", "tags"
-_MAY_BE_PATHS = "source", "normal", "backbone", "weights", "classes", "teacher"
+_MAY_BE_PATHS = "source", "backbone", "weights", "classes", "teacher"
 
 
 @dataclass(frozen=True)
@@ -86,12 +86,16 @@ class AdaptConfig:
 
     def starts_otherwise_than(self, earlier: "AdaptConfig") -> bool:
         """Whether it names a source, good samples, classes or a teacher that the other did not."""
-        own, before = (each.stored()[0] for each in (self, earlier))
-        return any(
-            own[name] != before.get(name)
-            for name in own.keys() & _STARTS
-            if not _is_default(own[name])
-        )
+        return bool(self._starts().items() - earlier._starts().items())
+
+    def _starts(self) -> dict[str, str]:
+        """Each as one text, however its paths are written."""
+        stored, found = self.stored()[0], {}
+        for name in stored.keys() & _STARTS:
+            if not _is_default(value := stored[name]):
+                parts = value if isinstance(value, list) else [value]
+                found[name] = str([os.path.abspath(self.working_folder / str(p)) for p in parts])
+        return found
 
     @property
     def uses_auto(self) -> bool:

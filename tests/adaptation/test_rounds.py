@@ -42,7 +42,8 @@ def test_the_source_stays_until_it_is_dropped_or_gone(caplog):
 
 def test_new_images_keep_the_settings_unless_they_come_with_another_start(caplog):
     adapt("loose_dusk", "--normal", "day/ant", "--backbone", "hog", "--seed", "3")
-    assert "anomalous" in set(adapt("loose_night")["class"])
+    assert "anomalous" in set(adapt("loose_night", "--normal", "./day/ant/")["class"])
+    assert farfield.load("result").about["seed"] == 3
     other = write_images(Path("other"), ("far", "away", "off", "gone"), each=3)
     table = adapt(other / "off", other / "gone", "--backbone", "hog")
     assert set(table["class"]) == {"ant", "bee", "cat", "dog"}

@@ -4,9 +4,12 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+# Hypothesis also draws constants from the modules imported so far, which vary with the test order.
+providers._get_local_constants = lambda: providers._local_constants
 torch.set_num_threads(1)
 # Test processes share the cores, so a thread that spins while it waits takes another test's time.
 os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}

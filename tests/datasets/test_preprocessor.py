@@ -189,7 +189,8 @@ def test_a_range_holds_the_images_and_keeps_a_defect_apart(level, swing, side, i
     (flawed := np.full(SHAPE, level, "i4"))[9 : 9 + side, 9 : 9 + side] = level + 40 * swing
     preprocessor = Preprocessor.fit([images + [flawed] * is_sampled])
     plain, found = (preprocessor.read(each, SHAPE)[..., 0] for each in (images[0], flawed))
-    assert np.corrcoef(plain.ravel(), images[0].ravel())[0, 1] > 0.99
+    # A range that holds a defect of 40 swings leaves the images 4 grey levels or more.
+    assert np.corrcoef(plain.ravel(), images[0].ravel())[0, 1] > (0.97 if is_sampled else 0.99)
     assert found[9, 9] == found.max() > found[0, 0] + 30
     assert Preprocessor.restore(json.loads(json.dumps(asdict(preprocessor)))) == preprocessor
 

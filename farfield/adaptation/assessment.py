@@ -197,17 +197,20 @@ class Assessment:
         return [sorted(part.index) for _, part in self.table[differ].groupby(keys[differ])]
 
     @cached_property
+    def class_figures(self) -> dict[str, tuple[Accuracy | None, Accuracy | None]]:
+        """Each class's recall and precision."""
+        names = dict.fromkeys([*self.classes, *self.named_in(self.counted["class"])])
+        return {name: (self.recall(name), self.precision(name)) for name in names}
+
+    @cached_property
     def per_class(self) -> pd.DataFrame:
         counted, rows = self.counted, []
-        for name in dict.fromkeys([*self.classes, *self.named_in(counted["class"])]):
+        for name, figures in self.class_figures.items():
             row: dict[str, object] = {
                 "class": name,
                 "labels": int(self.are(counted["class"], name).sum()),
             }
-            for figure, found in (
-                ("recall", self.recall(name)),
-                ("precision", self.precision(name)),
-            ):
+            for figure, found in zip(("recall", "precision"), figures, strict=True):
                 values = (found.value, found.low, found.high) if found else (np.nan,) * 3
                 row |= dict(zip((figure, f"{figure}_low", f"{figure}_high"), values, strict=True))
             rows.append(row)

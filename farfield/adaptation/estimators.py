@@ -20,7 +20,7 @@ from farfield.datasets.kinds import kind_of
 from farfield.datasets.manifest import name_key
 from farfield.datasets.preprocessor import Preprocessor
 from farfield.datasets.tag_cells import MEANS_NO_TAGS, is_list
-from farfield.datasets.tags import SEPARATOR, join_tags, tag_matrix
+from farfield.datasets.tags import SEPARATOR, join_asked, join_tags, tag_matrix
 from farfield.features.choosing import embed_through
 
 
@@ -137,7 +137,7 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = np.arange(y.shape[1]) if columns is None else np.array(columns)
         names, known = np.array(self._names()), np.isin(y, (0, 1))
         tags = [join_tags(names[row == 1]) for row in y]
-        asked = [join_tags(names[row]) if row.any() else "" for row in known]
+        asked = [join_asked(list(names[row])) for row in known]
         return pd.DataFrame({"tags": np.where(known.any(1), tags, ""), "asked": asked})
 
     def predict(self, X: Any, sample_domain: Any = None) -> np.ndarray:

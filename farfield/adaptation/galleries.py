@@ -140,7 +140,7 @@ class Galleries:
         return [
             {
                 "class": row["class"],
-                "figures": [cell(found.recall(row["class"])), cell(found.precision(row["class"]))],
+                "figures": list(map(cell, found.class_figures[row["class"]])),
                 "threshold": row.get("threshold"),
             }
             for row in json.loads(found.per_class.to_json(orient="records"))

@@ -12,6 +12,7 @@ import pandas as pd
 from yaml import YAMLError
 
 from farfield.core.errors import FarfieldError
+from farfield.datasets.arrays import as_array
 from farfield.datasets.exports import is_export, open_table, yolo_names
 from farfield.datasets.inputs import Inputs, exported_inputs, listed_inputs, open_inputs
 from farfield.datasets.listings import column_names_in
@@ -66,14 +67,10 @@ def is_matrix(labels: Any, fewest: int = 2) -> bool:
     """Whether labels are 0 and 1 with a column for each tag, as scikit-learn takes them."""
     with suppress(ValueError, TypeError):
         if np.ndim(labels) == 2 and np.shape(labels)[1] >= fewest:
-            values = _dense(labels.astype(float) if hasattr(labels, "columns") else labels)
+            values = as_array(labels.astype(float) if hasattr(labels, "columns") else labels)
             is_numeric = values.dtype.kind in "fiub"
             return is_numeric and bool((np.isin(values, (-1, 0, 1)) | np.isnan(values)).all())
     return False
-
-
-def _dense(labels: Any) -> np.ndarray:
-    return labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels)
 
 
 def with_tags(inputs: Inputs, labels: Any, known: Sequence[str]) -> Inputs:
@@ -96,7 +93,7 @@ def with_tags(inputs: Inputs, labels: Any, known: Sequence[str]) -> Inputs:
 def _named_columns(matrix: Any, known: Sequence[str]) -> pd.DataFrame:
     if isinstance(matrix, pd.DataFrame):
         return matrix
-    frame = pd.DataFrame(_dense(matrix))
+    frame = pd.DataFrame(as_array(matrix))
     if len(known) == frame.shape[1]:
         return frame.set_axis(list(known), axis=1)
     if known and not set(map(str, frame.columns)) & set(known):

@@ -6,7 +6,7 @@ A label of one class has no `asked`, and these functions leave it whole.
 from collections.abc import Iterable
 from functools import lru_cache
 
-from farfield.datasets.tags import join_tags, split_tags
+from farfield.datasets.tags import join_asked, join_tags, split_tags
 
 
 @lru_cache(4096)
@@ -16,7 +16,7 @@ def tag_set(text: str) -> frozenset[str]:
 
 @lru_cache(4096)
 def as_asked(tags: frozenset[str]) -> str:
-    return join_tags(tags) if tags else ""
+    return join_asked(tags)
 
 
 def completed(name: str, asked: str, earlier: str, earlier_asked: str) -> tuple[str, str]:

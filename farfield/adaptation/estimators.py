@@ -7,8 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -150,6 +152,12 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any, sample_domain: Any = None) -> np.ndarray:
         answers = self._answers(X)
         return answers[[f"score_{name}" for name in self._names()]].to_numpy()
+
+    # scikit-learn's scorers take two columns of `predict_proba` for two classes, and drop one.
+    @available_if(lambda self: getattr(self, "_tag_type", None) is not None)
+    def decision_function(self, X: Any, sample_domain: Any = None) -> np.ndarray:
+        """Each tag's log-odds. A model of classes has no such method."""
+        return logit(self.predict_proba(X).astype(float).clip(1e-15, 1 - 1e-15))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

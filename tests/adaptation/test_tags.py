@@ -7,7 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from PIL import Image
-from sklearn.metrics import average_precision_score, f1_score
+from sklearn.metrics import average_precision_score, f1_score, get_scorer, roc_auc_score
 
 import farfield
 from farfield.cli import main
@@ -160,6 +160,14 @@ def test_the_estimator_takes_a_column_for_each_tag():
     assert fitted.classes_.tolist() == TAGS[::-1].tolist()
     assert f1_score(TRUTH, fitted.predict(TARGET), average="macro") > 0.8
     assert average_precision_score(TRUTH, fitted.predict_proba(TARGET)) > 0.95
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_scikit_learns_ranking_scorers_take_any_number_of_tags(count):
+    fitted = farfield.AdaptiveClassifier().fit(SOURCE, IN_SOURCE[:, :count].astype(int))
+    truth, scores = TRUTH[:, :count].astype(int), fitted.predict_proba(TARGET)
+    for name, metric in ("average_precision", average_precision_score), ("roc_auc", roc_auc_score):
+        assert get_scorer(name)(fitted, TARGET, truth) == pytest.approx(metric(truth, scores))
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Draw washers, label some at the desk in Chromium, and save docs/desk.png.
+"""Label the tutorial's washers at the desk in Chromium, and save docs/desk.png.
 
 python -m benchmarks.desk_picture
 """
@@ -9,30 +9,26 @@ import subprocess
 import sys
 import tempfile
 from contextlib import chdir
+from itertools import count
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import farfield
-from farfield.core.seeding import random_stream
-from farfield.datasets.washers import washer
+from farfield.datasets.washers import write_example
 
-CLASSES = "chipped", "scratched", "sound"
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 SAVED = re.compile("all saved$")
 
 
 def main() -> None:
-    rng, truth = random_stream("washers"), np.repeat(CLASSES, (35, 35, 110))
-    truth, picture = rng.permutation(truth), Path("docs/desk.png").absolute()
+    picture = Path("docs/desk.png").absolute()
     with tempfile.TemporaryDirectory() as home, chdir(home), sync_playwright() as playwright:
-        files = {f"labeled/{name}/{n}.png": name for name in CLASSES for n in range(12)}
-        for file, name in (files | {f"new/{n:03}.png": c for n, c in enumerate(truth)}).items():
-            Path(file).parent.mkdir(parents=True, exist_ok=True)
-            washer(name, rng, file.startswith("new")).save(file)
-        farfield.adapt("labeled", "new", backbone="fast", recall={"chipped": 0.9}).save("result")
+        write_example(Path())
+        truth = pd.read_csv("answers.csv", index_col="path")["class"].replace("good", "normal")
+        farfield.adapt(None, "new", normal="good", backbone="hog").save("result")
         command = [sys.executable, "-m", "farfield", "label", "result", "--no-browser"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             assert server.stdout is not None
@@ -41,15 +37,19 @@ def main() -> None:
             )
             page = browser.new_page(viewport={"width": 1280, "height": 860})
             page.goto(server.stdout.readline())
-            for _ in range(45):
-                row = int(page.inner_text("#path")[-7:-4])
-                page.keyboard.press(str(CLASSES.index(truth[row]) + 1))
+            for labeled in count():
+                name = truth[page.inner_text("#path")]
+                if labeled >= 20 and name != "normal":  # The picture is to show a defect.
+                    break
+                page.keyboard.type(f"{name}\n")
+                if page.is_visible("#question"):
+                    page.get_by_role("button", name="Add the class", exact=True).click()
                 expect(page.locator("#progress")).to_have_text(SAVED, timeout=60_000)
             page.wait_for_timeout(1000)
             page.screenshot(path=picture)
             server.terminate()
             server.communicate()
-    Image.open(picture).quantize(128).save(picture, optimize=True)
+    Image.open(picture).quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)
 
 
 if __name__ == "__main__":

@@ -16,10 +16,9 @@ FLAWS = "chipped", "scratched", "stained"
 SIZE = 400, 300
 
 
-def washer(name: str, rng: np.random.Generator, brass: bool = False) -> Image.Image:
-    """A washer with this flaw, or with none. Brass ones are a second domain."""
-    ground = (38, 52, 60) if brass else (235, 235, 235)
-    metal = np.array((196, 160, 84) if brass else (130, 135, 142)) + rng.integers(-18, 18)
+def washer(name: str, rng: np.random.Generator) -> Image.Image:
+    """A washer with this flaw, or with none."""
+    ground, metal = (235, 235, 235), np.array((130, 135, 142)) + rng.integers(-18, 18)
     draw = ImageDraw.Draw(image := Image.new("RGB", SIZE, ground))
     centre, radius = rng.normal((200, 150), 8), rng.uniform(100, 120)
 

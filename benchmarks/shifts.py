@@ -28,7 +28,8 @@ from farfield.shallow.regression import fit_regression, one_hot
 from farfield.shallow.shift import TARGET_WEIGHT, C
 
 TOLD, BASELINE, OURS = "0, known shares", "logistic regression on all views", "**`auto`**"
-COLUMNS, DRAWS = ["0", "3", "10", "skewed", "skewed, 3", TOLD], 3
+ALONE = "one class"
+COLUMNS, DRAWS = ["0", "3", "10", "skewed", "skewed, 3", ALONE, TOLD], 3
 Scorer = Callable[[TrainingSet], np.ndarray]  # the target's scores
 
 
@@ -67,7 +68,7 @@ FAST = {"`auto`, `--backbone fast`": by(ViewRegression())}
 def cells(
     data: Embedded, rows: dict[str, Scorer], fast: bool = False, columns: list[str] = COLUMNS
 ) -> Iterator[tuple[str, str, float]]:
-    """Row, column and score of each run. Even targets get balanced accuracy, skewed ones plain."""
+    """Row, column and score of each run. Skewed targets get plain accuracy, others balanced."""
 
     def scored(learner: Learner, truth: np.ndarray, column: str, given: Any) -> Iterator[tuple]:
         training, rest = (
@@ -90,6 +91,10 @@ def cells(
             for each, draw in product((3, 10), range(1 if prefix else DRAWS)):
                 order = random_stream("labels", draw).permutation(len(target))
                 yield from run(f"{prefix}{each}", order[: min(each * classes, len(target) // 2)])
+        for name in np.unique(data.truth[whole]):
+            target = whole[data.truth[whole] == name]
+            learner = data.learner(source, target, fast=fast)
+            yield from scored(learner, data.truth[target], ALONE, np.zeros(0, int))
 
 
 def _table(records: list[tuple]) -> pd.DataFrame:

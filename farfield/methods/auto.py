@@ -25,7 +25,7 @@ has n labels, n_c of them in class c of C. clip(x) limits x to [0, 1].
    result is (1 - s) f + s h, where s says how plainly the target has several large classes:
 
        s = max(e, clip(2 - 4 · the largest class's share of the predictions))
-       e = clip((the scores' flatness / its standard error - 1) / 2)
+       e = clip(((f's flatness - 0.6 |mean_i f_i|² / mean_i |f_i|²) / its standard error - 1) / 2)
 
 4. Even shares. A second labeling runs part 3 while Sinkhorn's steps hold it at even shares. It gets
    the weight q. B ≤ 1 is the Bayes factor of even shares, given the labels' counts, and a

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import gammaln
 
 _FEW_CUTS = 0.05  # Even true labels cut about this share of the edges between neighbours.
+_OF_ONE_CLASS = 0.6  # the flatness of samples that are spread uniformly along a line
 
 
 def share_factors(
@@ -36,9 +37,14 @@ def flatness(scores: np.ndarray) -> tuple[float, float]:
 
 
 def looks_even(scores: np.ndarray) -> float:
-    """From 0 to 1, as the scores' flatness goes from one standard error to three."""
+    """From 0 to 1, as the scores' flatness goes from one standard error to three above a bar.
+
+    The styles of a single class can be flat too. So the bar rises as far as all samples get the
+    same scores, which a shift explains no better than one class does.
+    """
     flat, error = flatness(scores)
-    return float(np.clip((flat / error - 1) / 2, 0, 1))
+    alike = np.square(scores.mean(0)).mean() / (np.square(scores).mean() + 1e-12)
+    return float(np.clip(((flat - _OF_ONE_CLASS * alike) / error - 1) / 2, 0, 1))
 
 
 def several_large(scores: np.ndarray) -> float:

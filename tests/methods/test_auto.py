@@ -105,6 +105,24 @@ def test_flatness_tells_even_groups_from_a_normal_spread_and_from_a_dominant_gro
     assert flatness(np.eye(3)[[0] * 90 + [1, 2] * 5])[0] < -2
 
 
+def test_a_uniform_spread_has_the_flatness_that_one_class_is_allowed():
+    assert flatness(np.linspace([0, 0], [1, -1], 1000))[0] == pytest.approx(0.6, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_target_of_one_class_in_many_styles_is_not_split_into_even_shares(seed):
+    source, target, _ = shifted_clusters(seed, sizes=(0, 0, 0, 240), noise=0.1, shift=0)
+    styles = np.random.default_rng(seed).uniform(0, 0.6, (240, 1))
+    target += styles * np.eye(16)[0] + (0.6 - styles) * np.eye(16)[1]
+    assert (farfield.adapt(source, target).predictions["class"] == "d").mean() > 0.95
+
+
+def test_tight_even_classes_are_found_although_a_shift_gives_them_all_one_answer():
+    source, target, truth = shifted_clusters(noise=0.05, shift=3)
+    assert set(farfield.adapt(source, target, method="source_only").predictions["class"]) == {"a"}
+    assert (farfield.adapt(source, target).predictions["class"] == truth).mean() > 0.95
+
+
 def test_impurity_is_one_for_labels_that_ignore_the_neighbours():
     rng, ring = np.random.default_rng(0), (np.arange(3000)[:, None] + [1, 2]) % 3000
     assert impurity(rng.integers(0, 3, 3000), ring) == pytest.approx(1, abs=0.05)

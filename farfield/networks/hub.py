@@ -43,8 +43,7 @@ def load(loader: Any, name: str, part: Sequence[str], **options: Any) -> Any:
     if folder := _cached_folder(name, part):
         with suppress(OSError):  # A download was interrupted, and goes on below.
             return loader.from_pretrained(str(folder), **options)
-    if _status(name) >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        raise OSError(f"the Hugging Face Hub can't be reached, and {part[0]} is not downloaded yet")
+    _check_reachable(name, part)
     return loader.from_pretrained(name, revision=REVISIONS.get(name, "main"), **options)
 
 
@@ -54,6 +53,8 @@ def timm_model(name: str, pretrained: bool, **options: Any) -> Any:
     card = timm.get_pretrained_cfg(name) if pretrained and ":" not in name else None
     if card and (repository := card.hf_hub_id):
         folder = _cached_folder(repository, [card.hf_hub_filename or "", *WEIGHTS])
+        if not folder:
+            _check_reachable(repository, WEIGHTS)
         if commit := folder.name if folder else REVISIONS.get(repository):
             options["pretrained_cfg_overlay"] = {"hf_hub_id": f"{repository}@{commit}"}
     return timm.create_model(name, pretrained=pretrained, **options)
@@ -61,6 +62,11 @@ def timm_model(name: str, pretrained: bool, **options: Any) -> Any:
 
 def is_downloaded(name: str) -> bool:
     return Path(name).is_dir() or _cached_folder(name, WEIGHTS) is not None
+
+
+def _check_reachable(repository: str, part: Sequence[str]) -> None:
+    if _status(repository) >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        raise OSError(f"the Hugging Face Hub can't be reached, and {part[0]} is not downloaded yet")
 
 
 def _cached_folder(repository: str, part: Sequence[str]) -> Path | None:

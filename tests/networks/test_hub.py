@@ -181,9 +181,10 @@ def test_with_the_hub_down_a_missing_part_is_named_at_once(mock_hub, models):
     ).unlink()
     with pytest.raises(farfield.FarfieldError, match="can't be reached, and tokenizer.json is not"):
         fetch_text_tower(SIGLIP)
-    with pytest.raises(farfield.FarfieldError, match=f"{DINO}.*can't be reached"):
-        farfield.embed(IMAGES)
-    assert len(mock_hub.requests) == 3
+    for name in (DINO, CNN):
+        with pytest.raises(farfield.FarfieldError, match=f"{name}.*can't be reached"):
+            farfield.embed(IMAGES, name)
+    assert len(mock_hub.requests) == 4
 
 
 def test_on_a_gpu_no_model_fetches_a_kernel(mock_hub, models, folders, tmp_path):  # noqa: F811

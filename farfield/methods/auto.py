@@ -25,13 +25,13 @@ has n labels, n_c of them in class c of C. clip(x) limits x to [0, 1].
    result is (1 - s) f + s h, where s says how plainly the target has several large classes:
 
        s = max(e, clip(2 - 4 · the largest class's share of the predictions))
-       e = clip(((f's flatness - 0.6 |mean_i f_i|² / mean_i |f_i|²) / its standard error - 1) / 2)
+       e = clip(((f's flatness - 0.4 |mean_i f_i|² / mean_i |f_i|²) / its standard error - 1) / 2)
 
 4. Even shares. A second labeling runs part 3 while Sinkhorn's steps hold it at even shares. It gets
    the weight q. B ≤ 1 is the Bayes factor of even shares, given the labels' counts, and a
    labeling's cut is how often it separates a sample from its 7 nearest neighbours, against chance.
 
-       q / (1 - q) = 10 · e · B · (cut of the first / cut of the second)⁶
+       q / (1 - q) = 15 · e · B · clip(1 - second cut) · (first cut / second cut)⁶
 
    Shares that the user gives are held outright, in place of parts 4 and 5.
 
@@ -73,7 +73,7 @@ _MOST_OF_A_CLASS = 300  # of the source, for the main view's classifiers: this b
 # What a teacher's label counts against the source's, for up to 100 a class. A loose imitation keeps
 # what the teacher knows, and drops its slips.
 _STAND_IN = 0.15
-_EVEN_ODDS = 10  # in favour of even shares, if the scores are plainly flat and the cuts are equal
+_EVEN_ODDS = 15  # in favour of even shares, if the scores are plainly flat and both cuts are small
 
 
 class ViewRegression(FewShotMethod):
@@ -143,7 +143,7 @@ class ViewRegression(FewShotMethod):
             return free.standardised(), 0
         even = self._clustered(start, work, np.full(len(data.classes), 1 / len(data.classes)))
         cuts = [impurity(each.scores.argmax(1), work.clusters.neighbours) for each in (free, even)]
-        odds *= (cuts[0] / cuts[1]) ** self.settings.selectivity
+        odds *= max(0, 1 - cuts[1]) * (cuts[0] / cuts[1]) ** self.settings.selectivity
         return free.mixed(even, odds / (1 + odds)).standardised(), odds / (1 + odds)
 
 

@@ -4,7 +4,9 @@ import numpy as np
 from scipy.special import gammaln
 
 _FEW_CUTS = 0.05  # Even true labels cut about this share of the edges between neighbours.
-_OF_ONE_CLASS = 0.6  # the flatness of samples that are spread uniformly along a line
+# The usual flatness of one class in several styles. A higher bar would also stop even targets that
+# a strong shift, or a bias of the class names, puts into one class.
+_OF_ONE_CLASS = 0.4
 
 
 def share_factors(

@@ -105,16 +105,14 @@ def test_flatness_tells_even_groups_from_a_normal_spread_and_from_a_dominant_gro
     assert flatness(np.eye(3)[[0] * 90 + [1, 2] * 5])[0] < -2
 
 
-def test_a_uniform_spread_has_the_flatness_that_one_class_is_allowed():
-    assert flatness(np.linspace([0, 0], [1, -1], 1000))[0] == pytest.approx(0.6, abs=1e-3)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_target_of_one_class_in_many_styles_is_not_split_into_even_shares(seed):
-    source, target, _ = shifted_clusters(seed, sizes=(0, 0, 0, 240), noise=0.1, shift=0)
-    styles = np.random.default_rng(seed).uniform(0, 0.6, (240, 1))
-    target += styles * np.eye(16)[0] + (0.6 - styles) * np.eye(16)[1]
-    assert (farfield.adapt(source, target).predictions["class"] == "d").mean() > 0.95
+@pytest.mark.parametrize("styles", [0, 0.4])
+def test_a_target_of_one_class_is_not_split_into_even_shares(styles):
+    """By chance or by their styles, some of these targets' scores are flatter than normal ones."""
+    for seed in range(10):
+        source, target, _ = shifted_clusters(seed, sizes=(0, 0, 0, 120), noise=0.1, shift=0)
+        style = np.random.default_rng(seed).uniform(0, styles, (120, 1))
+        target += style * np.eye(16)[0] + (styles - style) * np.eye(16)[1]
+        assert (farfield.adapt(source, target).predictions["class"] == "d").mean() > 0.95
 
 
 def test_tight_even_classes_are_found_although_a_shift_gives_them_all_one_answer():

@@ -29,6 +29,7 @@ WEIGHTS = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+_TIMM_WEIGHTS = "model.safetensors", "pytorch_model.bin", "open_clip_model.safetensors"
 
 
 def load(loader: Any, name: str, part: Sequence[str], **options: Any) -> Any:
@@ -48,14 +49,17 @@ def load(loader: Any, name: str, part: Sequence[str], **options: Any) -> Any:
 
 
 def timm_model(name: str, pretrained: bool, **options: Any) -> Any:
-    """`timm.create_model`. Given a commit, timm reads cached weights without asking the Hub."""
+    """`timm.create_model`. Cached weights are given as a file, so that the Hub is not asked."""
     timm = optional_library("timm")
     card = timm.get_pretrained_cfg(name) if pretrained and ":" not in name else None
     if card and (repository := card.hf_hub_id):
-        folder = _cached_folder(repository, [card.hf_hub_filename or "", *WEIGHTS])
-        if not folder:
-            _check_reachable(repository, WEIGHTS)
-        if commit := folder.name if folder else REVISIONS.get(repository):
+        part = [each for each in (*_TIMM_WEIGHTS, card.hf_hub_filename) if each]
+        if not (folder := _cached_folder(repository, part)):
+            _check_reachable(repository, part)
+        # Some versions of timm would run the code in a pickle that is given as a file.
+        if folder and (file := next(folder.glob("*model.safetensors"), None)):
+            options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
+        elif commit := folder.name if folder else REVISIONS.get(repository):
             options["pretrained_cfg_overlay"] = {"hf_hub_id": f"{repository}@{commit}"}
     return timm.create_model(name, pretrained=pretrained, **options)
 
@@ -80,7 +84,7 @@ def _cached_folder(repository: str, part: Sequence[str]) -> Path | None:
 
 def _snapshot(repository: str, part: Sequence[str], revision: str | None) -> Path | None:
     find = optional_library("huggingface_hub").try_to_load_from_cache
-    files = (find(repository, file, revision=revision) for file in part if file)
+    files = (find(repository, file, revision=revision) for file in part)
     return next((Path(file).parent for file in files if isinstance(file, str)), None)
 
 

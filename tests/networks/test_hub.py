@@ -82,6 +82,8 @@ def mock_hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(server.cache))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        # Telemetry adds a request of its own to the first one of a day.
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         monkeypatch.setattr(import_module("huggingface_hub.hf_api").api, "endpoint", address)
         if hasattr(their_hub, "hf_api"):  # transformers 5 keeps a client of its own.
             monkeypatch.setattr(their_hub.hf_api(), "endpoint", address)

@@ -206,13 +206,13 @@ def test_the_manuals_starts_run(backbones, folders, tmp_path, monkeypatch):
         ),
         "my_module": nn.Conv2d(3, 4, 32, 32),
         "files": [*sorted(Path("labeled").rglob("*.png")), *files],
-        "y": np.r_[np.repeat([1, 0, 2], 12), [-1] * 90],
+        "y": np.r_[np.repeat([1, 0, 2], 12), np.arange(9) % 3, [-1] * 81],
         "domains": np.repeat([1, -1], [36, 90]),
         "new_files": [Image.open(file) for file in files],
     }
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, given)
-    assert (given["answers"] == np.arange(90) % 3).mean() > 0.5
+    assert (given["answers"] == np.arange(90) % 3)[9:].mean() > 0.9
 
 
 def test_a_teachers_columns_and_rows_are_never_mixed_up(folders):

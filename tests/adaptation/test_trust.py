@@ -22,7 +22,7 @@ def drawn(count, seed=0, purpose="sample", truth=TRUTH):
 
 
 def test_sample_labels_train_and_measure():
-    found = [farfield.adapt(SOURCE, TARGET, drawn(80, seed)) for seed in range(12)]
+    found = [farfield.adapt(SOURCE, TARGET, drawn(80, seed)) for seed in range(50)]
     trained = farfield.adapt(SOURCE, TARGET, drawn(80, 0, "train"))
     assert trained.accuracy is None and found[0].metrics()["sample_labels"] == 80
     turned = np.roll(list("abcd"), 1)[np.searchsorted(list("abcd"), TRUTH)]  # Only labels can tell.
@@ -36,7 +36,7 @@ def test_sample_labels_train_and_measure():
     true = np.array([(each.model.predict(FRESH)["class"] == FRESH_TRUTH).mean() for each in found])
     assert np.mean([each.accuracy.value for each in found]) == pytest.approx(true.mean(), abs=0.03)
     assert (
-        sum(r.accuracy.low <= t <= r.accuracy.high for r, t in zip(found, true, strict=True)) >= 11
+        sum(r.accuracy.low <= t <= r.accuracy.high for r, t in zip(found, true, strict=True)) >= 46
     )
     assert np.mean([r.predictions["score"].mean() for r in found]) == pytest.approx(
         true.mean(), abs=0.05

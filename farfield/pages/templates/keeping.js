@@ -33,7 +33,7 @@ class Shelf {
  */
 class Keeper {
   constructor(state, onChange) {
-    Object.assign(this, { state, onChange, drafts: new Shelf(`farfield/${state.lineage}/`), newClasses: [], inUse: new Set(), ownIds: new Set() });
+    Object.assign(this, { state, onChange, drafts: new Shelf(`farfield/${state.lineage}/`), newClasses: [], inUse: new Set(), ownIds: new Set(), unconfirmed: new Map() });
     window.addEventListener("storage", () => this.changed());
     this.upgradeDrafts();
   }
@@ -51,7 +51,7 @@ class Keeper {
   changed() {
     this.pending = this.drafts.all();
     const stored = this.state.labels.map((label) => [label.key, { ...label, asked: this.state.asked[label.asked] }]);
-    this.labels = new Map([...stored, ...this.pending]);
+    this.labels = new Map([...stored, ...this.unconfirmed, ...this.pending]);
     this.inUse = new Set([...this.labels.values()].flatMap((label) => namesIn(label.class)));
     this.unaskedBy = new Map();
     this.onChange();
@@ -271,10 +271,12 @@ class ServerKeeper extends Keeper {
   flush() {
     return (this.flushing = (this.flushing ?? Promise.resolve()).catch(() => {}).then(async () => {
       const sent = [...this.drafts.all().values()].sort((a, b) => a.time - b.time), before = this.state.conflicts.length;
-      if (!sent.length) return;
+      const own = [...this.unconfirmed.values()];
+      if (!sent.length && !own.length) return;
       const state = await this.ask("labels", sent), now = this.drafts.all(), [refusal] = Object.values(state.refused);
       this.take(state);
       for (const { key, id } of sent) if (now.get(key)?.id === id) this.drafts.set(key, null);
+      for (const { key, id } of own) if (this.unconfirmed.get(key)?.id === id) this.unconfirmed.delete(key);
       if (refusal) notify(`Not saved: ${refusal}`);
       else if (state.conflicts.length > before) notify("Someone has given some of these samples another label meanwhile, and that label stands. Decide them under Conflicts.");
       this.changed();
@@ -283,6 +285,8 @@ class ServerKeeper extends Keeper {
 
   give(changes) {
     super.give(changes);
+    // Another tab may send and drop these drafts before this tab's state holds them.
+    for (const { key } of changes) if (this.pending.has(key)) this.unconfirmed.set(key, this.pending.get(key));
     this.flush().catch(() => {}); // `poll` reports it, and tries again.
   }
 

@@ -66,7 +66,7 @@ FAST = {"`auto`, `--backbone fast`": by(ViewRegression())}
 
 
 def cells(
-    data: Embedded, rows: dict[str, Scorer], fast: bool = False, columns: list[str] = COLUMNS
+    data: Embedded, rows: dict[str, Scorer], fast: bool = False
 ) -> Iterator[tuple[str, str, float]]:
     """Row, column and score of each run. Skewed targets get plain accuracy, others balanced."""
 
@@ -77,7 +77,7 @@ def cells(
         )
         if column == TOLD:
             training.shares = np.array([(truth == name).mean() for name in training.classes])
-        for row, scorer in rows.items() if column in columns else ():
+        for row, scorer in rows.items():
             said = np.array(training.classes)[scorer(training).argmax(1)][rest]
             plain = 100 * (said == truth[rest]).mean()
             yield row, column, plain if "skewed" in column else balanced(said, truth[rest])
